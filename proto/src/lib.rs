@@ -1,0 +1,14 @@
+//! TensorFlow 2.21's protobuf messages and op signatures.
+
+#[allow(clippy::all, missing_docs)]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/tensorflow.rs"));
+}
+
+pub use generated::*;
+
+/// The schema as an encoded `FileDescriptorSet`.
+pub static DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// Each op's name and encoded [`OpDef`], sorted by name.
+pub static OPS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/ops.rs"));

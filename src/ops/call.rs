@@ -1,0 +1,80 @@
+//! How an op's kernel and shape rule are declared and called.
+
+use super::{Fact, Operation};
+use crate::tensor::{Shape, Tensor, TensorResult};
+
+/// Computes the outputs, or says why TensorFlow would fail or why we cannot. It never panics, whatever it is given.
+pub(crate) type Kernel = fn(&Call) -> TensorResult<Vec<Tensor>>;
+
+/// Gives the facts of the first outputs, or `None` if it learns nothing. It may rely on the op not failing.
+pub(crate) type ShapeRule = fn(&Inference) -> Option<Vec<Fact>>;
+
+/// What we know an op to do.
+pub(crate) struct Semantics {
+    pub op: &'static str,
+    pub shape: ShapeRule,
+    pub kernel: Option<Kernel>,
+}
+
+impl Semantics {
+    pub const fn new(op: &'static str, shape: ShapeRule, kernel: Kernel) -> Self {
+        Self { op, shape, kernel: Some(kernel) }
+    }
+
+    pub const fn shape_only(op: &'static str, shape: ShapeRule) -> Self {
+        Self { op, shape, kernel: None }
+    }
+}
+
+/// What a kernel is given. The number and dtypes of the inputs have been checked against the signature.
+pub(crate) struct Call<'a> {
+    pub op: &'a Operation,
+    pub inputs: &'a [Tensor],
+}
+
+/// What a shape rule is given. The number of inputs has been checked against the signature.
+pub(crate) struct Inference<'a> {
+    pub op: &'a Operation,
+    pub inputs: &'a [Fact],
+}
+
+impl Inference<'_> {
+    pub fn shape(&self, input: usize) -> &Shape {
+        &self.inputs[input].shape
+    }
+}
+
+impl Operation {
+    fn kernel(&self) -> Option<Kernel> {
+        self.info()?.semantics?.kernel
+    }
+
+    pub(crate) fn has_kernel(&self) -> bool {
+        self.kernel().is_some()
+    }
+
+    /// Runs the kernel. It may leave out trailing outputs whose values TensorFlow does not define.
+    pub(crate) fn evaluate(&self, inputs: &[Tensor]) -> TensorResult<Vec<Tensor>> {
+        let Some(kernel) = self.kernel() else { fail!("there is no kernel for {}", self.name()) };
+        let Some(dtypes) = self.input_dtypes() else { fail!("an attribute that counts the inputs is missing") };
+        ensure!(dtypes.len() == inputs.len(), "{} takes {} inputs, not {}", self.name(), dtypes.len(), inputs.len());
+        for (index, (dtype, input)) in dtypes.into_iter().zip(inputs).enumerate() {
+            let dtype = dtype.unwrap_or(input.dtype());
+            ensure!(dtype == input.dtype(), "input {index} is {}, not {dtype}", input.dtype());
+        }
+        kernel(&Call { op: self, inputs })
+    }
+
+    /// A fact for each output, from the signature and the shape rule. None at all for an unknown op.
+    pub(crate) fn infer(&self, inputs: &[Fact]) -> Vec<Fact> {
+        let dtypes = self.output_dtypes().unwrap_or_default();
+        let semantics =
+            self.info().and_then(|info| info.semantics).filter(|_| self.input_count() == Some(inputs.len()));
+        let mut facts = semantics.and_then(|it| (it.shape)(&Inference { op: self, inputs })).unwrap_or_default();
+        facts.resize(dtypes.len(), Fact::default());
+        for (fact, dtype) in facts.iter_mut().zip(dtypes) {
+            fact.dtype = dtype.or(fact.dtype);
+        }
+        facts
+    }
+}

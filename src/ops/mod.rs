@@ -1,0 +1,24 @@
+//! What an op is: its signature, its purity, its shape rule and its kernel.
+//!
+//! Signatures come from TensorFlow's op list. Each family module adds [`Semantics`] for the ops that we can compute.
+
+mod attr;
+mod call;
+mod fact;
+mod purity;
+mod registry;
+mod signature;
+
+mod source;
+
+pub use attr::{Attr, Attrs};
+pub(crate) use call::{Call, Inference, Kernel, Semantics, ShapeRule};
+pub(crate) use fact::{Fact, Known};
+pub(crate) use purity::Purity;
+pub(crate) use registry::{OpInfo, lookup};
+pub use signature::Operation;
+
+/// Every op that has a kernel or a shape rule, by family.
+const FAMILIES: &[&[Semantics]] = &[
+    source::OPS, //
+];

@@ -1,0 +1,40 @@
+//! Ops that bring values into a graph, and ops that pass them on unchanged.
+
+use super::{Attr, Call, Fact, Inference, Semantics};
+use crate::tensor::{Shape, Tensor, TensorResult};
+
+pub(super) const OPS: &[Semantics] = &[
+    Semantics::new("Const", constant_fact, |call| Ok(vec![call.op.required("value", Attr::constant)??.to_tensor()?])),
+    Semantics::shape_only("Placeholder", declared_shape),
+    Semantics::shape_only("PlaceholderV2", declared_shape),
+    Semantics::new("PlaceholderWithDefault", declared_shape, pass_on),
+    Semantics::shape_only("Variable", legacy_variable_shape),
+    Semantics::shape_only("VariableV2", declared_shape),
+    Semantics::new("Identity", same_facts, pass_on),
+    Semantics::new("IdentityN", same_facts, pass_on),
+    Semantics::new("PreventGradient", same_facts, pass_on),
+    Semantics::new("Snapshot", same_facts, pass_on),
+    Semantics::new("StopGradient", same_facts, pass_on),
+    Semantics::new("NoOp", same_facts, pass_on),
+];
+
+fn constant_fact(node: &Inference) -> Option<Vec<Fact>> {
+    Some(vec![Fact::constant(node.op.attr("value")?.constant()?.ok()?)])
+}
+
+fn declared_shape(node: &Inference) -> Option<Vec<Fact>> {
+    Some(vec![Fact::shaped(node.op.attr("shape")?.shape()?)])
+}
+
+/// The old `Variable` wrote an unknown shape as a scalar's.
+fn legacy_variable_shape(node: &Inference) -> Option<Vec<Fact>> {
+    declared_shape(node).filter(|facts| facts[0].shape != Shape::known(&[]))
+}
+
+fn same_facts(node: &Inference) -> Option<Vec<Fact>> {
+    Some(node.inputs.to_vec())
+}
+
+fn pass_on(call: &Call) -> TensorResult<Vec<Tensor>> {
+    Ok(call.inputs.to_vec())
+}
