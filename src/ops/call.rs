@@ -62,7 +62,12 @@ impl Operation {
             let dtype = dtype.unwrap_or(input.dtype());
             ensure!(dtype == input.dtype(), "input {index} is {}, not {dtype}", input.dtype());
         }
-        kernel(&Call { op: self, inputs })
+        let outputs = kernel(&Call { op: self, inputs })?;
+        for (dtype, output) in self.output_dtypes().unwrap_or_default().into_iter().zip(&outputs) {
+            let dtype = dtype.unwrap_or(output.dtype());
+            ensure!(dtype == output.dtype(), "the result is {}, not {dtype}", output.dtype());
+        }
+        Ok(outputs)
     }
 
     /// A fact for each output, from the signature and the shape rule. None at all for an unknown op.

@@ -5,6 +5,8 @@
 mod attr;
 mod call;
 mod fact;
+#[cfg(test)]
+mod oracle;
 mod purity;
 mod registry;
 mod signature;

@@ -7,7 +7,8 @@ pub(super) const OPS: &[Semantics] = &[
     Semantics::new("Const", constant_fact, |call| Ok(vec![call.op.required("value", Attr::constant)??.to_tensor()?])),
     Semantics::shape_only("Placeholder", declared_shape),
     Semantics::shape_only("PlaceholderV2", declared_shape),
-    Semantics::new("PlaceholderWithDefault", declared_shape, pass_on),
+    Semantics::new("PlaceholderWithDefault", declared_shape, pass_on_if_shaped),
+    Semantics::new("EnsureShape", ensured_shape, pass_on_if_shaped),
     Semantics::shape_only("Variable", legacy_variable_shape),
     Semantics::shape_only("VariableV2", declared_shape),
     Semantics::new("Identity", same_facts, pass_on),
@@ -31,10 +32,21 @@ fn legacy_variable_shape(node: &Inference) -> Option<Vec<Fact>> {
     declared_shape(node).filter(|facts| facts[0].shape != Shape::known(&[]))
 }
 
+/// The value is withheld, or the check would be folded away before it had run.
+fn ensured_shape(node: &Inference) -> Option<Vec<Fact>> {
+    Some(vec![Fact::shaped(node.op.attr("shape")?.shape()?.merge(node.shape(0))?)])
+}
+
 fn same_facts(node: &Inference) -> Option<Vec<Fact>> {
     Some(node.inputs.to_vec())
 }
 
 fn pass_on(call: &Call) -> TensorResult<Vec<Tensor>> {
     Ok(call.inputs.to_vec())
+}
+
+fn pass_on_if_shaped(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let (declared, found) = (call.op.required("shape", Attr::shape)?, call.inputs[0].shape());
+    ensure!(declared.merge(&found).is_some(), "the shape is {found}, not {declared}");
+    pass_on(call)
 }
