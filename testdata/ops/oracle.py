@@ -23,6 +23,9 @@ rng = np.random.default_rng(0)
 bfloat16 = tf.bfloat16.as_numpy_dtype
 _cases = tf.compat.v1.GraphDef()
 _scratch = tf.Graph()
+with _scratch.as_default():
+    # An old version lets the graph hold ops that have since been retired.
+    tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 8}))
 
 
 def floats(*shape: int, low: float = -3.0, high: float = 3.0, dtype: Any = np.float32) -> np.ndarray:
@@ -70,6 +73,10 @@ def add(
             if "not in list of allowed values" in str(error):
                 return
             raise
+        except ValueError:
+            # A few shape functions cannot do without the rank.
+            holders = [tf.compat.v1.placeholder(value.dtype, value.shape) for value in inputs]
+            built = tf.nest.flatten(function(*holders, *required, **attrs))[0]
     try:
         outputs = answer() if answer else function(*inputs, *required, **attrs)
     except tf.errors.NotFoundError:

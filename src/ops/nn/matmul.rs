@@ -1,0 +1,43 @@
+//! Matrix products and `Einsum`.
+
+use super::einsum::Contraction;
+use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics};
+use crate::tensor::{DType, Shape, Tensor, TensorResult};
+
+pub(in crate::ops) const OPS: &[Semantics] = &[
+    Semantics::new("MatMul", product_shape, product),
+    Semantics::new("BatchMatMul", product_shape, product),
+    Semantics::new("BatchMatMulV2", product_shape, product),
+    Semantics::new("BatchMatMulV3", product_shape, product),
+    Semantics::new("Einsum", product_shape, product),
+];
+
+/// What any op of this family computes on operands of these shapes.
+pub(super) fn contraction(op: &Operation, shapes: &[Shape]) -> TensorResult<Contraction> {
+    let (batch, flags) = match op.name() {
+        "Einsum" => return Contraction::new(op.required("equation", Attr::string)?, shapes),
+        "MatMul" => ("", ["transpose_a", "transpose_b"]),
+        _ => ("...", ["adj_x", "adj_y"]),
+    };
+    let left = if op.required(flags[0], Attr::bool)? { "ki" } else { "ik" };
+    let right = if op.required(flags[1], Attr::bool)? { "jk" } else { "kj" };
+    Contraction::new(&format!("{batch}{left},{batch}{right}->{batch}ij"), shapes)
+}
+
+fn product_shape(node: &Inference) -> Option<Vec<Fact>> {
+    let shapes: Vec<_> = node.inputs.iter().map(|input| input.shape.clone()).collect();
+    Some(vec![Fact::shaped(contraction(node.op, &shapes).ok()?.shape())])
+}
+
+fn product(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let shapes: Vec<_> = call.inputs.iter().map(Tensor::shape).collect();
+    let contraction = contraction(call.op, &shapes)?;
+    if let ("BatchMatMul", [left, right]) = (call.op.name(), call.inputs) {
+        let same_batch = left.dims()[..left.rank() - 2] == right.dims()[..right.rank() - 2];
+        ensure!(same_batch, "the batches of {} and {} differ", left.shape(), right.shape());
+    }
+    let dtype = call.op.attr("Tout").and_then(Attr::dtype).unwrap_or(call.inputs[0].dtype());
+    let complex = matches!(dtype, DType::COMPLEX64 | DType::COMPLEX128);
+    let conjugate = ["adj_x", "adj_y"].map(|flag| complex && call.op.attr(flag).and_then(Attr::bool) == Some(true));
+    Ok(vec![widened!(dtype, T in number => contraction.evaluate::<T>(call.inputs, conjugate, dtype))?])
+}

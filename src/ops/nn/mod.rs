@@ -1,0 +1,13 @@
+//! The layers of neural networks, by family, and the arithmetic and geometry that they share.
+
+#[macro_use]
+mod wide;
+pub(super) mod conv;
+mod einsum;
+mod flops;
+pub(super) mod matmul;
+pub(super) mod normalize;
+pub(super) mod pool;
+pub(super) mod quantize;
+pub(super) mod resize;
+pub(super) mod window;

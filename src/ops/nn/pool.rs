@@ -1,0 +1,79 @@
+//! Maximum and average pooling over the spatial axes.
+
+use super::wide::{Wide, fill_blocks};
+use super::window::{Padding, Window};
+use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics};
+use crate::tensor::{Tensor, TensorResult};
+
+pub(in crate::ops) const OPS: &[Semantics] = &[
+    Semantics::new("MaxPool", pooled_shape, max_pool),
+    Semantics::new("MaxPoolV2", pooled_shape, max_pool),
+    Semantics::new("MaxPool3D", pooled_shape, max_pool),
+    Semantics::new("AvgPool", pooled_shape, average_pool),
+    Semantics::new("AvgPool3D", pooled_shape, average_pool),
+];
+
+/// The window and its sizes. `lists` has `ksize` and `strides` for the op that takes them as inputs.
+fn window(op: &Operation, lists: &[Vec<i64>]) -> TensorResult<(Window, Vec<usize>)> {
+    let (window, sizes) = match lists {
+        [sizes, strides] => (Window::with_strides(op, strides)?, sizes.clone()),
+        _ => (Window::of(op)?, op.required("ksize", Attr::ints)?),
+    };
+    let taps = window.spatial("ksize", &sizes)?;
+    for (slide, &taps) in window.slides.iter().zip(&taps) {
+        if let Padding::Explicit(before, after) = slide.padding {
+            ensure!(before.max(after) < taps, "the padding must be smaller than the window");
+        }
+    }
+    Ok((window, taps))
+}
+
+fn pooled_shape(node: &Inference) -> Option<Vec<Fact>> {
+    let lists: Vec<_> = node.inputs[1..].iter().map(Fact::ints).collect::<Option<_>>()?;
+    let (window, taps) = window(node.op, &lists).ok()?;
+    let channels = node.shape(0).dim(window.channel_axis());
+    Some(vec![Fact::shaped(window.output_shape(node.shape(0), |axis| Some(taps[axis]), channels))])
+}
+
+/// Folds each window's values with `combine`, and gives `finish` the result and their number.
+fn pool<T: Wide>(
+    call: &Call,
+    combine: impl Fn(T, T) -> T + Sync,
+    finish: impl Fn(T, usize) -> T + Sync,
+) -> TensorResult<Vec<Tensor>> {
+    let image = &call.inputs[0];
+    let lists: Vec<_> = call.inputs[1..].iter().map(Tensor::to_i64s).collect::<TensorResult<_>>()?;
+    let (window, taps) = window(call.op, &lists)?;
+    let sweep = window.sweep(image.dims(), &taps)?;
+    let channels = image.dims()[window.channel_axis()];
+    let dims = window.output_dims(&sweep, image.dims()[0], channels);
+    let (values, mut result) = (window.read::<T>(image)?, T::zeros(image.dtype(), &dims)?);
+    ensure!(result.is_empty() || !image.is_empty(), "there is only padding to pool");
+    fill_blocks(&mut result, channels, taps.iter().fold(1, |all, &it| it.saturating_mul(all)), &|pixel, pooled| {
+        let mut count = 0;
+        sweep.for_each_tap(pixel, |_, source| {
+            let values = &values[source * channels..][..channels];
+            if count == 0 {
+                pooled.copy_from_slice(values);
+            } else {
+                pooled.iter_mut().zip(values).for_each(|(so_far, &value)| *so_far = combine(*so_far, value));
+            }
+            count += 1;
+        });
+        pooled.iter_mut().for_each(|value| *value = finish(*value, count));
+    });
+    Ok(vec![window.write(image.dtype(), &dims, result)?])
+}
+
+fn max_pool(call: &Call) -> TensorResult<Vec<Tensor>> {
+    widened!(call.inputs[0].dtype(), T in real => pool::<T>(call, larger, |largest, _| largest))
+}
+
+/// A number wins over NaN, as on a CPU.
+fn larger<T: PartialOrd>(one: T, other: T) -> T {
+    if other > one || one.partial_cmp(&one).is_none() { other } else { one }
+}
+
+fn average_pool(call: &Call) -> TensorResult<Vec<Tensor>> {
+    widened!(call.inputs[0].dtype(), T in float => pool::<T>(call, |sum, it| sum + it, |sum, count| sum / count as T))
+}

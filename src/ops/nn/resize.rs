@@ -1,0 +1,157 @@
+//! Resizing images. Coordinates are computed in `f32`, step for step as TensorFlow does, since rounding picks pixels.
+
+use super::wide::Wide;
+use crate::ops::{Attr, Call, Fact, Inference, Semantics};
+use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len};
+
+pub(in crate::ops) const OPS: &[Semantics] = &[
+    Semantics::new("ResizeBilinear", resized_shape, bilinear),
+    Semantics::new("ResizeBicubic", resized_shape, bicubic),
+    Semantics::new("ResizeNearestNeighbor", resized_shape, nearest),
+];
+
+fn resized_shape(node: &Inference) -> Option<Vec<Fact>> {
+    let sizes = node.inputs[1].elements().unwrap_or_default();
+    let size = |axis: usize| sizes.get(axis).copied()??.try_into().ok();
+    Some(vec![Fact::shaped(Shape::new([node.shape(0).dim(0), size(0), size(1), node.shape(0).dim(3)]))])
+}
+
+/// How places along one axis of the result map to the image.
+#[derive(Clone, Copy)]
+struct Axis {
+    input: usize,
+    output: usize,
+    align_corners: bool,
+    half_pixel_centers: bool,
+}
+
+impl Axis {
+    /// The distance from the image's edge.
+    fn scaled(self, place: usize) -> f32 {
+        let ends = usize::from(self.align_corners && self.output > 1);
+        let scale = (self.input - ends) as f32 / (self.output - ends) as f32;
+        (place as f32 + if self.half_pixel_centers { 0.5 } else { 0.0 }) * scale
+    }
+
+    /// The distance from the first pixel's centre.
+    fn source(self, place: usize) -> f32 {
+        self.scaled(place) - if self.half_pixel_centers { 0.5 } else { 0.0 }
+    }
+
+    fn clamp(self, place: f32) -> usize {
+        (place as usize).min(self.input - 1)
+    }
+
+    fn nearest(self, place: usize) -> usize {
+        self.clamp(if self.align_corners { self.scaled(place).round() } else { self.scaled(place) })
+    }
+
+    /// The two neighbours, and how far the place is from the first.
+    fn linear(self, place: usize) -> (usize, usize, f32) {
+        let source = self.source(place);
+        (self.clamp(source.floor()), self.clamp(source.ceil()), source - source.floor())
+    }
+
+    /// The four neighbours with their weights.
+    fn cubic(self, place: usize) -> [(usize, f32); 4] {
+        /// TensorFlow looks the weights up in a table of this many steps.
+        const STEPS: f32 = 1024.0;
+        let source = self.source(place);
+        let fraction = f64::from(((source - source.floor()) * STEPS).round_ties_even() / STEPS);
+        let a = if self.half_pixel_centers { -0.5 } else { -0.75 };
+        let near = |x: f64| ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0;
+        let far = |x: f64| ((a * x - 5.0 * a) * x + 8.0 * a) * x - 4.0 * a;
+        let weights = [far(1.0 + fraction), near(fraction), near(1.0 - fraction), far(2.0 - fraction)];
+        let taps: [_; 4] = std::array::from_fn(|tap| {
+            let place = source.floor() + tap as f32 - 1.0;
+            let dropped = self.half_pixel_centers && self.clamp(place) as f32 != place;
+            (self.clamp(place), if dropped { 0.0 } else { weights[tap] as f32 })
+        });
+        let total = if self.half_pixel_centers { taps.iter().map(|tap| tap.1).sum() } else { 1.0 };
+        taps.map(|(place, weight)| (place, weight / total))
+    }
+}
+
+struct Resize {
+    batch: usize,
+    rows: Axis,
+    columns: Axis,
+    channels: usize,
+}
+
+impl Resize {
+    fn of(call: &Call, result: DType) -> TensorResult<Self> {
+        let (image, size) = (&call.inputs[0], &call.inputs[1]);
+        let &[batch, height @ (1..), width @ (1..), channels @ (1..)] = image.dims() else {
+            fail!("expected images of rank 4 that are not empty, found {:?}", image.dims())
+        };
+        let (1, &[new_height @ (1..), new_width @ (1..)]) = (size.rank(), size.values::<i32>()?) else {
+            fail!("expected a positive height and width, found {size:?}")
+        };
+        let align_corners = call.op.required("align_corners", Attr::bool)?;
+        let half_pixel_centers = call.op.required("half_pixel_centers", Attr::bool)?;
+        ensure!(!(align_corners && half_pixel_centers), "`align_corners` and `half_pixel_centers` exclude each other");
+        let axis = |input, output| Axis { input, output: output as usize, align_corners, half_pixel_centers };
+        let resize = Self { batch, rows: axis(height, new_height), columns: axis(width, new_width), channels };
+        checked_len(result, &resize.dims())?;
+        Ok(resize)
+    }
+
+    fn dims(&self) -> [usize; 4] {
+        [self.batch, self.rows.output, self.columns.output, self.channels]
+    }
+
+    /// Builds the result from `value(the image's values from this channel on, row's taps, column's taps)`.
+    fn sample<T, U, Taps>(
+        &self,
+        images: &[T],
+        taps: impl Fn(Axis, usize) -> Taps,
+        value: impl Fn(&[T], &Taps, &Taps) -> U,
+    ) -> Vec<U> {
+        let mut result = Vec::with_capacity(self.dims().iter().product());
+        for image in images.chunks(self.rows.input * self.columns.input * self.channels) {
+            for row in (0..self.rows.output).map(|row| taps(self.rows, row)) {
+                for column in (0..self.columns.output).map(|column| taps(self.columns, column)) {
+                    result.extend((0..self.channels).map(|channel| value(&image[channel..], &row, &column)));
+                }
+            }
+        }
+        result
+    }
+
+    fn offset(&self, row: usize, column: usize) -> usize {
+        (row * self.columns.input + column) * self.channels
+    }
+}
+
+fn nearest(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let image = &call.inputs[0];
+    let resize = Resize::of(call, image.dtype())?;
+    let result = dispatch!(image.dtype(), T in real => {
+        let pick = |image: &[T], row: &usize, column: &usize| image[resize.offset(*row, *column)];
+        Tensor::new(&resize.dims(), resize.sample(image.values::<T>()?, Axis::nearest, pick))
+    });
+    Ok(vec![result?.with_dtype(image.dtype())?])
+}
+
+fn bilinear(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let (resize, images) = (Resize::of(call, DType::FLOAT)?, f32::read(&call.inputs[0])?);
+    if resize.dims() == call.inputs[0].dims() {
+        return Ok(vec![Tensor::new(&resize.dims(), images.into_owned())?]);
+    }
+    let between = |from: f32, to: f32, fraction: f32| from + (to - from) * fraction;
+    let values = resize.sample(&images, Axis::linear, |image, &(top, bottom, down), &(left, right, across)| {
+        let along = |row| between(image[resize.offset(row, left)], image[resize.offset(row, right)], across);
+        between(along(top), along(bottom), down)
+    });
+    Ok(vec![Tensor::new(&resize.dims(), values)?])
+}
+
+fn bicubic(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let resize = Resize::of(call, DType::FLOAT)?;
+    let values = resize.sample(&f32::read(&call.inputs[0])?, Axis::cubic, |image, rows, columns| {
+        let down = |column| rows.iter().map(|&(row, weight)| image[resize.offset(row, column)] * weight).sum::<f32>();
+        columns.iter().map(|&(column, weight)| down(column) * weight).sum::<f32>()
+    });
+    Ok(vec![Tensor::new(&resize.dims(), values)?])
+}
