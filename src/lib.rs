@@ -6,6 +6,8 @@ pub mod tensor;
 pub mod io;
 pub mod ops;
 
+pub mod graph;
+
 pub use support::error::{Error, Result};
 pub use support::interrupt::Interrupt;
 pub use support::parallel::set_threads;

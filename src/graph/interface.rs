@@ -1,0 +1,88 @@
+//! What the user feeds and fetches, and how the user names it.
+
+use super::{Graph, NodeId, Port};
+use crate::support::suggest::did_you_mean;
+use crate::support::{IndexSet, limits};
+use crate::tensor::Constant;
+use crate::{Error, Result};
+
+/// Splits `name:2`. Without a number the name stands for output 0.
+pub(super) fn split_port(text: &str) -> (&str, u32) {
+    let numbered = text.rsplit_once(':').and_then(|(name, index)| Some((name, index.parse().ok()?)));
+    numbered.unwrap_or((text, 0))
+}
+
+impl Graph {
+    /// The output that `name` or `name:1` stands for. The error offers the nearest names.
+    pub fn port(&self, name: &str) -> Result<Port> {
+        let (name, index) = split_port(name.trim().trim_start_matches('^'));
+        let Some(id) = self.find(name) else {
+            let hint = did_you_mean(name, self.nodes().map(|(_, node)| node.name()));
+            let hint = if hint.is_empty() { "; `summarize_graph --find=REGEX` searches the names" } else { &hint };
+            return Err(Error::Usage(format!("the graph has no node `{name}`{hint}")));
+        };
+        let count = self.output_count(id).unwrap_or(limits::OUTPUTS);
+        if index as usize >= count.max(1) {
+            return Err(Error::Usage(format!("there is no `{name}:{index}`: `{name}` has {count} output(s)")));
+        }
+        Ok(id.port(index))
+    }
+
+    /// `name` for a node's first output, `name:1` for the next, and so on.
+    pub fn port_name(&self, port: Port) -> String {
+        let name = self[port.node].name();
+        if port.index == 0 { name.to_owned() } else { format!("{name}:{}", port.index) }
+    }
+
+    /// The tensors that the user feeds.
+    pub fn inputs(&self) -> &[Port] {
+        &self.state.inputs
+    }
+
+    /// The tensors that the user fetches.
+    pub fn outputs(&self) -> &[Port] {
+        &self.state.outputs
+    }
+
+    pub(crate) fn set_fed(&mut self, ports: impl IntoIterator<Item = Port>) {
+        let ports = ports.into_iter().collect::<IndexSet<_>>().into_iter().collect();
+        for old in std::mem::replace(&mut self.state.inputs, ports) {
+            self.node_mut(old.node).extras_mut().fed.clear();
+        }
+        for new in self.state.inputs.clone() {
+            self.node_mut(new.node).extras_mut().fed.push(new.index);
+        }
+    }
+
+    pub(crate) fn set_fetched(&mut self, ports: impl IntoIterator<Item = Port>) {
+        let ports = ports.into_iter().collect::<IndexSet<_>>().into_iter().collect();
+        for old in std::mem::replace(&mut self.state.outputs, ports) {
+            self.node_mut(old.node).extras_mut().fetched.clear();
+        }
+        for new in self.state.outputs.clone() {
+            self.node_mut(new.node).extras_mut().fetched.push(new.index);
+        }
+    }
+
+    /// The tensors that `freeze_inputs` has pinned, by name. The original graph must be fed these to agree.
+    pub(crate) fn frozen_inputs(&self) -> &[(String, Constant)] {
+        &self.state.frozen_inputs
+    }
+
+    /// Notes that a tensor is no longer fed, because it is about to become `value`.
+    pub(crate) fn record_frozen(&mut self, port: Port, value: Constant) {
+        self.state.frozen_inputs.push((self.port_name(port), value));
+        if self[port.node].is_fed() {
+            self.set_fed(self.state.inputs.clone().into_iter().filter(|&input| input != port));
+        }
+    }
+
+    /// The number of a node's outputs, also where its op is a function of the library.
+    pub(crate) fn output_count(&self, id: NodeId) -> Option<usize> {
+        let operation = self[id].operation();
+        operation.output_count().or_else(|| {
+            let results = &self.library().get(operation.name())?.signature().output_arg;
+            results.iter().map(|result| operation.arity(result)).sum()
+        })
+    }
+}

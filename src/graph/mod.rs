@@ -1,0 +1,143 @@
+//! The graph: nodes in an arena, edges that both ends know, and a library of functions whose bodies are graphs.
+//!
+//! The edits here are primitive and keep only the structure sound. [`Rewrite`](crate::pattern::Rewrite) builds on
+//! them, and also keeps what the graph computes.
+
+mod decode;
+mod edit;
+mod encode;
+mod function;
+mod interface;
+mod journal;
+mod library;
+mod node;
+mod order;
+mod print;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+use std::ops::Index;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use smol_str::SmolStr;
+
+pub(crate) use encode::Encoded;
+pub(crate) use function::Function;
+pub(crate) use library::Library;
+pub(crate) use node::Flow;
+pub use node::{Node, NodeId, Port, Use};
+
+use crate::support::HashMap;
+use crate::tensor::Constant;
+
+/// A TensorFlow graph. Index it with a [`NodeId`].
+#[derive(Clone, Default)]
+pub struct Graph {
+    /// A removed node leaves `None`, so ids stay valid.
+    nodes: Vec<Option<Node>>,
+    names: HashMap<SmolStr, NodeId>,
+    /// The last number that made each wanted name unique.
+    name_suffixes: HashMap<SmolStr, usize>,
+    state: State,
+    journal: Option<journal::Journal>,
+    /// `versions`, and every other `GraphDef` field that we only carry.
+    other_fields: Vec<Bytes>,
+    producer: i32,
+    /// What import found wrong and the IR cannot express.
+    import_problems: Vec<String>,
+    /// What import set right.
+    import_repairs: Vec<String>,
+}
+
+/// What an edit may change besides nodes. It is small, so a rollback restores it whole.
+#[derive(Clone, Default)]
+struct State {
+    len: usize,
+    library: Arc<Library>,
+    inputs: Vec<Port>,
+    outputs: Vec<Port>,
+    frozen_inputs: Vec<(String, Constant)>,
+    is_function_body: bool,
+    /// Whether nodes are written in execution order, not in the order in which they were read.
+    sorted: bool,
+    /// Counts edits.
+    revision: u64,
+}
+
+impl Graph {
+    /// The number of nodes, not counting those in functions.
+    pub fn len(&self) -> usize {
+        self.state.len
+    }
+
+    /// Whether there are no nodes.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Each node, oldest first.
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.nodes.iter().enumerate().filter_map(|(index, node)| Some((NodeId::new(index), node.as_ref()?)))
+    }
+
+    /// The ids of all nodes, to loop over while editing.
+    pub(crate) fn ids(&self) -> Vec<NodeId> {
+        self.nodes().map(|(id, _)| id).collect()
+    }
+
+    /// The node, unless it has been removed.
+    pub fn get(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.get(id.index())?.as_ref()
+    }
+
+    /// The node of exactly this name.
+    pub fn find(&self, name: &str) -> Option<NodeId> {
+        self.names.get(name).copied()
+    }
+
+    /// One more than the largest [`NodeId::index`], for tables by node.
+    pub(crate) fn id_bound(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// The version of the TensorFlow that wrote the graph; 0 if it does not say.
+    pub(crate) fn producer(&self) -> i32 {
+        self.producer
+    }
+
+    pub(crate) fn is_function_body(&self) -> bool {
+        self.state.is_function_body
+    }
+
+    /// Differs from an earlier value if the graph has been edited since.
+    pub(crate) fn revision(&self) -> u64 {
+        self.state.revision
+    }
+
+    /// What was wrong with the file and has been set right.
+    pub(crate) fn import_repairs(&self) -> &[String] {
+        &self.import_repairs
+    }
+
+    /// The nodes that read this output.
+    pub fn readers(&self, port: Port) -> impl Iterator<Item = Use> {
+        self[port.node].uses().iter().copied().filter(move |&used| self.source(used) == port)
+    }
+
+    /// The output that a use reads.
+    pub fn source(&self, used: Use) -> Port {
+        self[used.node].inputs[used.input as usize].source
+    }
+}
+
+impl Index<NodeId> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        self.get(id).expect("the node has been removed")
+    }
+}

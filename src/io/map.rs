@@ -1,0 +1,30 @@
+//! Reads a file without copying it. This is the one place that may use `unsafe`.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use bytes::Bytes;
+use memmap2::Mmap;
+
+use crate::support::limits;
+use crate::{Error, Result};
+
+/// The file's bytes: mapped if it is a regular file, read to the end if it is a pipe or device.
+pub(crate) fn read(path: &Path) -> Result<Bytes> {
+    open(path).map_err(|error| Error::file(path, format_args!("cannot read it: {error}")))
+}
+
+fn open(path: &Path) -> io::Result<Bytes> {
+    let file = File::open(path)?;
+    let metadata = file.metadata()?;
+    if metadata.is_file() && metadata.len() > 0 {
+        // SAFETY: we only read the map, and our own saves replace a file rather than write into it. Like every
+        // program that maps its input, we rely on no other process changing the file while we work.
+        #[allow(unsafe_code)]
+        return Ok(Bytes::from_owner(unsafe { Mmap::map(&file) }?));
+    }
+    let mut bytes = Vec::new();
+    file.take(limits::GRAPH_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes.into())
+}

@@ -1,0 +1,111 @@
+//! Writes a file whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+const BUFFER_BYTES: usize = 256 * 1024;
+/// Linux gives up after as many.
+const MOST_LINKS: usize = 40;
+
+/// Has `write` fill a temporary file, then renames that to `path`, so `path` may be a file that is being read.
+/// A symbolic link is followed. A device or pipe is written to directly, and may be closed early by its reader.
+pub(crate) fn atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let written = if is_stream(path) {
+        let stream = File::options().append(true).open(path).and_then(|file| fill(&file, write));
+        stream.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    } else {
+        replace(&destination(path), write)
+    };
+    written.map_err(|error| cannot_write(path, &error))
+}
+
+/// Fails as [`atomically`] would for a missing or read-only folder, before any work is spent on the content.
+pub(crate) fn check_writable(path: &Path) -> Result<()> {
+    if is_stream(path) {
+        return Ok(());
+    }
+    temporary_beside(&destination(path)).map(drop).map_err(|error| cannot_write(path, &error))
+}
+
+fn is_stream(path: &Path) -> bool {
+    // `/dev/stdout` may lead to a regular file, but one that the shell holds open and that must not be replaced.
+    let is_descriptor =
+        ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it));
+    is_descriptor || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+/// Where `path` leads, even if nothing is there yet.
+fn destination(path: &Path) -> PathBuf {
+    let next = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), next).take(MOST_LINKS).last().unwrap_or_default()
+}
+
+fn temporary_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
+    if path.is_dir() {
+        return Err(ErrorKind::IsADirectory.into());
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // Opened our own way, so that the umask decides the permissions as for any new file.
+    tempfile::Builder::new().prefix(".graph-transforms-").make_in(folder, |name| File::create_new(name))
+}
+
+fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let temporary = temporary_beside(path)?;
+    if let Ok(existing) = fs::metadata(path) {
+        temporary.as_file().set_permissions(existing.permissions())?;
+    }
+    fill(temporary.as_file(), write)?;
+    temporary.persist(path)?;
+    Ok(())
+}
+
+fn fill(file: &File, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, file);
+    write(&mut out)?;
+    out.flush()
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> Error {
+    let advice = match error.kind() {
+        ErrorKind::NotFound => "; create its folder first",
+        ErrorKind::IsADirectory => "; name a file",
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => "; choose a folder that you can write to",
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "; free some space or choose another disk",
+        _ => "",
+    };
+    Error::file(path, format_args!("cannot write it: {error}{advice}"))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+
+    #[test]
+    fn a_failed_write_leaves_the_old_file_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out.pb");
+        fs::write(&path, "earlier").unwrap();
+        let error = atomically(&path, |out| out.write_all(b"half").and(Err(ErrorKind::StorageFull.into())));
+        assert!(error.unwrap_err().to_string().contains("free some space"));
+        assert_eq!(fs::read(&path).unwrap(), b"earlier");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn links_are_followed_and_permissions_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, link) = (folder.path().join("file"), folder.path().join("link"));
+        symlink("file", &link).unwrap();
+        atomically(&link, |out| out.write_all(b"one")).unwrap();
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
+        atomically(&link, |out| out.write_all(b"two")).unwrap();
+        assert!(link.is_symlink());
+        assert_eq!(fs::read(&file).unwrap(), b"two");
+        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);
+    }
+}
