@@ -1,4 +1,74 @@
 //! Reading and writing files. No other module touches them.
 
+pub(crate) mod checkpoint;
+mod foreign;
+pub(crate) mod format;
 pub(crate) mod map;
 pub(crate) mod save;
+pub(crate) mod saved_model;
+pub(crate) mod text;
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use bytes::Bytes;
+
+use self::format::Container;
+use self::text::TextWriter;
+use crate::graph::{Encoded, Graph};
+use crate::{Error, Result};
+
+/// A tensor of more bytes than this is printed without its values in [`Format::TextWithoutWeights`].
+const LARGEST_DUMPED_TENSOR: usize = 1024;
+
+/// How a graph is written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Protobuf's binary encoding, as in a `.pb` file.
+    Binary,
+    /// Protobuf's text format, as in a `.pbtxt` file.
+    Text,
+    /// Text in which large tensors have only their type and shape. It parses, but is for reading, not for running.
+    TextWithoutWeights,
+}
+
+/// Reads a plain `GraphDef`, binary or text. What is wrong with the graph itself is left to [`Graph::problems`].
+pub(crate) fn read_graph(path: &Path, warnings: &mut Vec<String>) -> Result<Graph> {
+    parse_graph(map::read(path)?, &path.display().to_string(), warnings)
+}
+
+/// [`read_graph`] for bytes in memory, which messages call `label`.
+pub(crate) fn parse_graph(file: Bytes, label: &str, warnings: &mut Vec<String>) -> Result<Graph> {
+    match format::decode(file, label, warnings)? {
+        (Container::GraphDef, bytes) => decode_graph(&bytes, label),
+        (other, _) => Err(Error::File(format!("{label}: this is a {other:?}, where a plain GraphDef is needed"))),
+    }
+}
+
+pub(crate) fn decode_graph(bytes: &Bytes, label: &str) -> Result<Graph> {
+    Graph::decode(bytes).map_err(|error| Error::File(format!("{label}: the graph is damaged: {error}")))
+}
+
+/// Writes the file whole or not at all. Fields that text has no name for each add a warning.
+pub(crate) fn write_graph(graph: &Graph, path: &Path, format: Format, warnings: &mut Vec<String>) -> Result<()> {
+    let encoded = graph.encode()?;
+    save::atomically(path, |out| write_encoded(&encoded, out, format, warnings))
+}
+
+/// What [`write_graph`] puts in its file.
+pub(crate) fn write_encoded(
+    graph: &Encoded,
+    out: &mut dyn Write,
+    format: Format,
+    warnings: &mut Vec<String>,
+) -> io::Result<()> {
+    let largest_tensor = match format {
+        Format::Binary => return graph.write(out),
+        Format::Text => None,
+        Format::TextWithoutWeights => Some(LARGEST_DUMPED_TENSOR),
+    };
+    let mut writer = TextWriter::new(out, "tensorflow.GraphDef", largest_tensor)?;
+    graph.write(&mut writer)?;
+    writer.finish(warnings)
+}
