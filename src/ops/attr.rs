@@ -119,6 +119,11 @@ impl Attr {
         Some(self.list()?.i)
     }
 
+    /// A `list(float)`.
+    pub(crate) fn floats(&self) -> Option<Vec<f32>> {
+        Some(self.list()?.f)
+    }
+
     /// A `list(string)`.
     pub(crate) fn strings(&self) -> Option<Vec<Bytes>> {
         Some(self.list()?.s)

@@ -46,9 +46,14 @@ impl Fact {
         if let Known::Fully(constant) = &self.value { Some(constant) } else { None }
     }
 
+    /// Whether the tensor is known to be small enough to track by element.
+    pub fn is_short(&self) -> bool {
+        self.shape.element_count().is_some_and(|count| count <= LONGEST_PARTIAL)
+    }
+
     /// Each element of a short integer tensor of known size, as far as it is known.
     pub fn elements(&self) -> Option<Vec<Option<i64>>> {
-        let count = self.shape.element_count().filter(|&count| count <= LONGEST_PARTIAL)?;
+        let count = self.shape.element_count().filter(|_| self.is_short())?;
         match &self.value {
             Known::Nothing => self.dtype?.is_integer().then(|| vec![None; count]),
             Known::Partly(elements) => Some(elements.to_vec()),

@@ -2,8 +2,14 @@
 //!
 //! Signatures come from TensorFlow's op list. Each family module adds [`Semantics`] for the ops that we can compute.
 
+#[macro_use]
+mod declare;
+
 mod attr;
+mod broadcast;
 mod call;
+mod combine;
+mod copy;
 mod fact;
 #[cfg(test)]
 mod oracle;
@@ -11,8 +17,24 @@ mod purity;
 mod registry;
 mod signature;
 
+mod binary;
+mod blocks;
+mod cast;
+mod diagonal;
+mod gather;
+mod generate;
+mod join;
+mod layout;
+mod logic;
 mod nn;
+mod pad;
+mod reduce;
+mod scatter;
+mod search;
+mod shape;
+mod slice;
 mod source;
+mod unary;
 
 pub use attr::{Attr, Attrs};
 pub(crate) use call::{Call, Inference, Kernel, Semantics, ShapeRule};
@@ -24,11 +46,27 @@ pub use signature::Operation;
 
 /// Every op that has a kernel or a shape rule, by family.
 const FAMILIES: &[&[Semantics]] = &[
+    binary::OPS,
+    blocks::OPS,
+    cast::OPS,
+    diagonal::OPS,
+    gather::OPS,
+    generate::OPS,
+    join::OPS,
+    layout::OPS,
+    logic::OPS,
     nn::conv::OPS,
     nn::matmul::OPS,
     nn::normalize::OPS,
     nn::pool::OPS,
     nn::quantize::OPS,
     nn::resize::OPS,
-    source::OPS, //
+    pad::OPS,
+    reduce::OPS,
+    scatter::OPS,
+    search::OPS,
+    shape::OPS,
+    slice::OPS,
+    source::OPS,
+    unary::OPS,
 ];

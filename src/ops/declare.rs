@@ -1,0 +1,192 @@
+//! Shorthand for ops whose kernel leaves the checking of shapes and arguments to the shape rule.
+//!
+//! Such a rule gives `None` wherever TensorFlow would refuse the inputs, and a whole shape when it knows them all.
+
+use std::ops::Range;
+
+use super::{Call, Fact, Inference, Kernel, Known};
+use crate::support::limits;
+use crate::tensor::{DType, Dim, Shape, Tensor, TensorResult, checked_len};
+
+/// An op with one output, from its rule, `fn(&Inference) -> Option<Shape>`, and its kernel, which is also given the
+/// output's sizes. `carries` gives the inputs whose elements the op only moves, so that partial values survive it.
+macro_rules! single {
+    ($op:literal, $rule:expr, $kernel:expr $(, carries $inputs:expr)?) => {
+        $crate::ops::Semantics::new(
+            $op,
+            |node| Some(vec![node.output($rule)?])$(.map(|facts| node.carry(facts, $inputs, None)))?,
+            |call| call.run_single($rule, $kernel),
+        )
+    };
+}
+
+/// Ends a rule unless the condition holds.
+pub(super) fn require(condition: bool) -> Option<()> {
+    condition.then_some(())
+}
+
+/// An index that counts from the end when it is negative.
+pub(super) fn wrap_index(index: i64, len: usize) -> Option<usize> {
+    let from_start = if index < 0 { index.checked_add_unsigned(len as u64)? } else { index };
+    usize::try_from(from_start).ok().filter(|&index| index < len)
+}
+
+/// A size that may be unknown. `None` if it is negative.
+pub(super) fn to_dim(size: Option<i64>) -> Option<Dim> {
+    size.map(usize::try_from).transpose().ok()
+}
+
+/// The size that two dimensions must share. `None` if they differ.
+pub(super) fn merge_dims(a: Dim, b: Dim) -> Option<Dim> {
+    (a.is_none() || b.is_none() || a == b).then_some(a.or(b))
+}
+
+/// The shape of these dimensions, one stretch after another.
+pub(super) fn joined(parts: &[&[Dim]]) -> Shape {
+    Shape::new(parts.iter().copied().flatten().copied())
+}
+
+/// The rule of an op that keeps its first input's shape.
+pub(super) fn same_shape(node: &Inference) -> Option<Shape> {
+    Some(node.shape(0).clone())
+}
+
+impl Inference<'_> {
+    pub(super) fn output(&self, rule: fn(&Inference) -> Option<Shape>) -> Option<Fact> {
+        rule(self).filter(|shape| shape.rank().is_none_or(|rank| rank <= limits::RANK)).map(Fact::shaped)
+    }
+
+    /// The dimensions of an input whose rank is known.
+    pub(super) fn input_dims(&self, input: usize) -> Option<&[Dim]> {
+        self.inputs.get(input)?.shape.dims()
+    }
+
+    /// Ends a rule if the input is known to have another rank.
+    pub(super) fn require_rank(&self, input: usize, rank: usize) -> Option<()> {
+        require(self.shape(input).rank().is_none_or(|found| found == rank))
+    }
+
+    /// What is known of an integer input that must be a scalar.
+    pub(super) fn scalar(&self, input: usize) -> Option<Option<i64>> {
+        self.require_rank(input, 0).map(|()| self.inputs[input].int())
+    }
+
+    /// What is known of an integer input that must be a vector, if its length is.
+    pub(super) fn vector(&self, input: usize) -> Option<Vec<Option<i64>>> {
+        self.require_rank(input, 1).and_then(|()| self.inputs[input].elements())
+    }
+
+    /// What is known of an integer input that must be a vector of this length.
+    pub(super) fn vector_of(&self, input: usize, len: usize) -> Option<Vec<Option<i64>>> {
+        self.shape(input).merge(&Shape::known(&[len]))?;
+        Some(self.inputs[input].elements().unwrap_or_else(|| vec![None; len]))
+    }
+
+    /// The shape that an input spells out.
+    pub(super) fn spelt_shape(&self, input: usize) -> Option<Shape> {
+        self.vector(input)?.into_iter().map(to_dim).collect::<Option<Vec<_>>>().map(Shape::new)
+    }
+
+    /// Adds partial values to `facts` by running the kernel with ones for the unknown elements of the `carried` inputs.
+    /// Run on ones for known elements and zeros for the rest, `tracer` (or else the kernel) tells which results count.
+    pub(super) fn carry(&self, facts: Vec<Fact>, carried: Range<usize>, tracer: Option<Kernel>) -> Vec<Fact> {
+        self.carried_facts(&facts, carried, tracer).unwrap_or(facts)
+    }
+
+    fn carried_facts(&self, facts: &[Fact], carried: Range<usize>, tracer: Option<Kernel>) -> Option<Vec<Fact>> {
+        require(self.inputs.get(carried.clone())?.iter().any(|input| !matches!(input.value, Known::Nothing)))?;
+        require(facts.iter().all(Fact::is_short))?;
+        let (mut values, mut known) = (Vec::new(), Vec::new());
+        for (index, input) in self.inputs.iter().enumerate() {
+            let dtype = input.dtype.filter(|dtype| dtype.is_integer())?;
+            let (dims, elements) = (input.shape.sizes()?, input.elements()?);
+            let tensor = |convert: fn(&Option<i64>) -> i64| {
+                Tensor::from_i64s(dtype, &dims, &elements.iter().map(convert).collect::<Vec<_>>()).ok()
+            };
+            let value = tensor(|element| element.unwrap_or(1))?;
+            known.push(if carried.contains(&index) {
+                tensor(|element| element.is_some().into())?
+            } else {
+                require(!elements.contains(&None)).map(|()| value.clone())?
+            });
+            values.push(value);
+        }
+        let values = self.op.evaluate(&values).ok()?;
+        let known = match tracer {
+            Some(tracer) => tracer(&Call { op: self.op, inputs: &known }),
+            None => self.op.evaluate(&known),
+        };
+        let fact = |(values, known): (&Tensor, Tensor)| {
+            require(values.dtype().is_integer())?;
+            let pairs = values.to_i64s().ok()?.into_iter().zip(known.to_i64s().ok()?);
+            let elements = pairs.map(|(value, known)| (known != 0).then_some(value)).collect();
+            Some(Fact::partial(values.dtype(), values.dims(), elements))
+        };
+        values.iter().zip(known.ok()?).map(fact).collect()
+    }
+}
+
+impl Call<'_> {
+    /// What `rule` makes of these inputs. It sees the values of the short integer ones.
+    pub(super) fn checked<T>(&self, rule: impl FnOnce(&Inference) -> Option<T>) -> TensorResult<T> {
+        let fact = |input: &Tensor| {
+            let mut fact = Fact { dtype: Some(input.dtype()), ..Fact::shaped(input.shape()) };
+            if fact.is_short()
+                && input.dtype().is_integer()
+                && let Ok(values) = input.to_i64s()
+            {
+                fact.value = Known::Partly(values.into_iter().map(Some).collect());
+            }
+            fact
+        };
+        let inputs: Vec<_> = self.inputs.iter().map(fact).collect();
+        self.valid(rule(&Inference { op: self.op, inputs: &inputs }))
+    }
+
+    /// Turns `None` into an error that shows the inputs.
+    pub(super) fn valid<T>(&self, result: Option<T>) -> TensorResult<T> {
+        const SHOWN: usize = 6;
+        let Some(result) = result else {
+            let describe = |input: &Tensor| match input.dtype().is_integer() {
+                true => format!("{input:?}"),
+                false => format!("{}{}", input.dtype(), input.shape()),
+            };
+            let inputs: Vec<_> = self.inputs.iter().take(SHOWN).map(describe).collect();
+            fail!("{:?} cannot take the inputs {}", self.op, inputs.join("; "))
+        };
+        Ok(result)
+    }
+
+    pub(super) fn run_single(
+        &self,
+        rule: fn(&Inference) -> Option<Shape>,
+        kernel: fn(&Call, &[usize]) -> TensorResult<Tensor>,
+    ) -> TensorResult<Vec<Tensor>> {
+        let dims = self.checked(|node| rule(node)?.sizes())?;
+        checked_len(DType::UINT8, &dims)?;
+        Ok(vec![kernel(self, &dims)?])
+    }
+
+    /// The axis that an input names, among `rank`.
+    pub(super) fn axis_input(&self, input: usize, rank: usize) -> TensorResult<usize> {
+        self.valid(wrap_index(self.inputs[input].to_i64()?, rank))
+    }
+
+    /// The values of an input, each of which must be an index below `bound`.
+    pub(super) fn indices(&self, input: usize, bound: usize) -> TensorResult<Vec<usize>> {
+        self.inputs[input].to_i64s()?.into_iter().map(|index| checked_index(index, bound)).collect()
+    }
+}
+
+pub(super) fn checked_index(index: i64, bound: usize) -> TensorResult<usize> {
+    ensure!(usize::try_from(index).is_ok_and(|index| index < bound), "the index {index} is not in [0, {bound})");
+    Ok(index as usize)
+}
+
+/// Sizes or positions as a tensor of an integer dtype, which must be able to hold them.
+pub(super) fn index_tensor(dtype: DType, dims: &[usize], values: &[usize]) -> TensorResult<Tensor> {
+    let values: Vec<_> = values.iter().map(|&value| value as i64).collect();
+    let tensor = Tensor::from_i64s(dtype, dims, &values)?;
+    ensure!(tensor.to_i64s()? == values, "a size or an index is too large for {dtype}");
+    Ok(tensor)
+}

@@ -1,0 +1,129 @@
+//! Comparisons, Boolean logic, selection, and the ops that only check their input.
+
+use std::cmp::Ordering;
+
+use bytes::Bytes;
+use num_complex::Complex64;
+
+use super::binary::shared_shape;
+use super::broadcast::{broadcast_dims, broadcast_shape, map, zip};
+use super::cast::{cast, widest};
+use super::copy::broadcast_to;
+use super::declare::{merge_dims, require, same_shape};
+use super::{Attr, Call, Inference, Semantics};
+use crate::tensor::{DType, Shape, Tensor, TensorResult};
+
+pub(super) const OPS: &[Semantics] = &[
+    single!("Less", broadcast_shape, |call, _| compare(call, &[Ordering::Less])),
+    single!("LessEqual", broadcast_shape, |call, _| compare(call, &[Ordering::Less, Ordering::Equal])),
+    single!("Greater", broadcast_shape, |call, _| compare(call, &[Ordering::Greater])),
+    single!("GreaterEqual", broadcast_shape, |call, _| compare(call, &[Ordering::Greater, Ordering::Equal])),
+    single!("Equal", equality_shape, |call, _| equal(call)),
+    single!("NotEqual", equality_shape, |call, _| not(&equal(call)?)),
+    single!("ApproximateEqual", shared_shape, approximately_equal),
+    single!("LogicalAnd", broadcast_shape, |call, _| zip(&call.inputs[0], &call.inputs[1], |a: bool, b| a & b)),
+    single!("LogicalOr", broadcast_shape, |call, _| zip(&call.inputs[0], &call.inputs[1], |a: bool, b| a | b)),
+    single!("LogicalNot", same_shape, |call, _| not(&call.inputs[0])),
+    single!("IsNan", same_shape, |call, _| classify(call, f64::is_nan)),
+    single!("IsInf", same_shape, |call, _| classify(call, f64::is_infinite)),
+    single!("IsFinite", same_shape, |call, _| classify(call, f64::is_finite)),
+    single!("Select", selected_shape, |call, dims| {
+        let mut leading = call.inputs[0].dims().to_vec();
+        leading.resize(dims.len(), 1);
+        select(call, &call.inputs[0].reshaped(&leading)?, dims)
+    }),
+    single!("SelectV2", broadcast_shape, |call, dims| select(call, &call.inputs[0], dims)),
+    single!("CheckNumerics", same_shape, check_numerics),
+    single!("CheckNumericsV2", same_shape, check_numerics),
+    Semantics::new("Assert", |_| None, assert),
+];
+
+fn not(flags: &Tensor) -> TensorResult<Tensor> {
+    map(flags, |flag: bool| !flag)
+}
+
+/// Whether each pair stands in one of these orders. Complex numbers are equal or in no order.
+fn compare(call: &Call, orders: &[Ordering]) -> TensorResult<Tensor> {
+    let accepted = [Ordering::Less, Ordering::Equal, Ordering::Greater].map(|order| orders.contains(&order));
+    let [less, equal, greater] = accepted;
+    let dtype = call.inputs[0].dtype();
+    let lane = if matches!(dtype, DType::FLOAT | DType::STRING) { dtype } else { widest(dtype) };
+    let (x, y) = (&cast(&call.inputs[0], lane)?, &cast(&call.inputs[1], lane)?);
+    macro_rules! ordered {
+        ($T:ty) => {
+            zip(x, y, |a: $T, b| (less & (a < b)) | (equal & (a == b)) | (greater & (a > b)))
+        };
+    }
+    match lane {
+        DType::FLOAT => ordered!(f32),
+        DType::DOUBLE => ordered!(f64),
+        DType::INT64 => ordered!(i64),
+        DType::UINT64 => ordered!(u64),
+        _ if less || greater => fail!("{dtype} values have no order"),
+        DType::STRING => zip(x, y, |a: Bytes, b| a == b),
+        _ => zip(x, y, |a: Complex64, b| a == b),
+    }
+}
+
+/// Without `incompatible_shape_error`, shapes that do not broadcast give a scalar.
+fn equality_shape(node: &Inference) -> Option<Shape> {
+    if node.op.attr("incompatible_shape_error")?.bool()? || (0..2).any(|input| node.shape(input).rank() == Some(0)) {
+        return broadcast_shape(node);
+    }
+    Some(Shape::known(&broadcast_dims(&node.shape(0).sizes()?, &node.shape(1).sizes()?).unwrap_or_default()))
+}
+
+fn equal(call: &Call) -> TensorResult<Tensor> {
+    match broadcast_dims(call.inputs[0].dims(), call.inputs[1].dims()) {
+        Ok(_) => compare(call, &[Ordering::Equal]),
+        Err(_) => Ok(Tensor::scalar(false)),
+    }
+}
+
+fn approximately_equal(call: &Call, _: &[usize]) -> TensorResult<Tensor> {
+    let (x, y, tolerance) = (&call.inputs[0], &call.inputs[1], call.op.required("tolerance", Attr::float)?);
+    match x.dtype() {
+        DType::DOUBLE => zip(x, y, |a: f64, b| (a - b).abs() <= tolerance.into()),
+        _ => zip(x, y, |a: f32, b| (a - b).abs() <= tolerance),
+    }
+}
+
+fn classify(call: &Call, test: fn(f64) -> bool) -> TensorResult<Tensor> {
+    map(&cast(&call.inputs[0], DType::DOUBLE)?, test)
+}
+
+/// The condition is a scalar, or has one flag for each row, or one for each element.
+fn selected_shape(node: &Inference) -> Option<Shape> {
+    let shape = node.shape(1).merge(node.shape(2))?;
+    match (node.input_dims(0), shape.dims()) {
+        (None | Some([]), _) | (Some([_]), None) => Some(shape),
+        (Some(&[rows]), Some(dims)) => {
+            let (&first, rest) = dims.split_first()?;
+            Some(Shape::new([merge_dims(rows, first)?].iter().chain(rest).copied()))
+        }
+        _ => shape.merge(node.shape(0)),
+    }
+}
+
+fn select(call: &Call, condition: &Tensor, dims: &[usize]) -> TensorResult<Tensor> {
+    let [condition, then, otherwise] = [condition, &call.inputs[1], &call.inputs[2]].map(|it| broadcast_to(it, dims));
+    let (condition, then, otherwise) = (condition?, then?, otherwise?);
+    let flags = condition.values::<bool>()?;
+    let chosen = dispatch!(then.dtype(), T in any => {
+        let pairs = then.values::<T>()?.iter().zip(otherwise.values::<T>()?);
+        Tensor::new(dims, pairs.zip(flags).map(|((a, b), &flag)| if flag { a } else { b }).cloned().collect())
+    });
+    chosen?.with_dtype(then.dtype())
+}
+
+fn check_numerics(call: &Call, _: &[usize]) -> TensorResult<Tensor> {
+    let finite = !classify(call, f64::is_finite)?.values::<bool>()?.contains(&false);
+    ensure!(finite, "{}: the tensor holds NaN or an infinity", call.op.required("message", Attr::string)?);
+    Ok(call.inputs[0].clone())
+}
+
+fn assert(call: &Call) -> TensorResult<Vec<Tensor>> {
+    call.valid(require(call.inputs[0].rank() == 0))?;
+    ensure!(call.inputs[0].item::<bool>()?, "the assertion fails, with the data {:?}", &call.inputs[1..]);
+    Ok(Vec::new())
+}

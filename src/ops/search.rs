@@ -1,0 +1,157 @@
+//! Ops that find elements: the greatest, the true ones, the distinct ones.
+
+use bytes::Bytes;
+
+use super::cast::{cast, is_complex};
+use super::copy::{around, pick, strides};
+use super::declare::{index_tensor, joined, require, to_dim, wrap_index};
+use super::{Attr, Call, Fact, Inference, Semantics};
+use crate::support::{HashSet, IndexMap};
+use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len};
+
+pub(super) const OPS: &[Semantics] = &[
+    single!("ArgMax", extreme_shape, |call, dims| extreme(call, dims, |key| key)),
+    single!("ArgMin", extreme_shape, |call, dims| extreme(call, dims, |key| !key)),
+    Semantics::new("TopKV2", top_facts, top),
+    Semantics::new("Where", |node| Some(vec![Fact::shaped(Shape::new([None, node.shape(0).rank()]))]), coordinates),
+    Semantics::new("ListDiff", |_| Some(vec![some_vector(); 2]), difference),
+    Semantics::new("Unique", unique_facts, |call| Ok(unique(call)?[..2].to_vec())),
+    Semantics::new("UniqueWithCounts", unique_facts, unique),
+    single!("Bucketize", super::declare::same_shape, bucketize),
+];
+
+/// For each element, a number that orders and equals as it does. NaN has none.
+fn keys(input: &Tensor) -> TensorResult<Vec<Option<u64>>> {
+    const SIGN: u64 = 1 << 63;
+    let dtype = input.dtype();
+    if let Ok(strings) = input.values::<Bytes>() {
+        let mut sorted = strings.to_vec();
+        sorted.sort_unstable();
+        return Ok(strings.iter().map(|string| Some(sorted.partition_point(|other| other < string) as u64)).collect());
+    }
+    ensure!(!is_complex(dtype), "{dtype} values have no order");
+    if dtype.is_float() {
+        let key = |&value: &f64| {
+            let magnitude = value.abs().to_bits();
+            (!value.is_nan()).then(|| if value < 0.0 { SIGN - magnitude } else { SIGN + magnitude })
+        };
+        return Ok(cast(input, DType::DOUBLE)?.values()?.iter().map(key).collect());
+    }
+    let offset = if dtype.is_unsigned() { 0 } else { SIGN };
+    Ok(cast(input, DType::UINT64)?.values::<u64>()?.iter().map(|value| Some(value ^ offset)).collect())
+}
+
+fn elements_at(input: &Tensor, dims: &[usize], positions: &[usize]) -> TensorResult<Tensor> {
+    pick(&[input], dims, &|index| (0, positions[index]))
+}
+
+fn some_vector() -> Fact {
+    Fact::shaped(Shape::new([None]))
+}
+
+fn extreme_shape(node: &Inference) -> Option<Shape> {
+    let dims = node.input_dims(0)?;
+    let Some(axis) = node.scalar(1)? else { return Some(Shape::new(vec![None; dims.len().checked_sub(1)?])) };
+    let axis = wrap_index(axis, dims.len()).filter(|&axis| dims[axis] != Some(0))?;
+    Some(joined(&[&dims[..axis], &dims[axis + 1..]]))
+}
+
+/// The first position of the best score along an axis. NaN never wins, nor does an infinity at the losing end.
+fn extreme(call: &Call, dims: &[usize], score: fn(u64) -> u64) -> TensorResult<Tensor> {
+    let input = &call.inputs[0];
+    let (outer, size, inner) = around(input.dims(), call.axis_input(1, input.rank())?);
+    let finite_range = dispatch!(input.dtype(), T in float => keys(&Tensor::vector(vec![T::MIN, T::MAX])));
+    let floor = finite_range.unwrap_or_default().into_iter().flatten().map(score).min();
+    let keys = keys(input)?;
+    let best = |line: usize| {
+        let first = line / inner * size * inner + line % inner;
+        (0..size).rev().max_by_key(|index| keys[first + index * inner].map(score).max(floor)).unwrap_or(0)
+    };
+    index_tensor(call.op.required("output_type", Attr::dtype)?, dims, &(0..outer * inner).map(best).collect::<Vec<_>>())
+}
+
+fn top_shape(node: &Inference) -> Option<Shape> {
+    let count = to_dim(node.scalar(1)?)?;
+    let (&size, rows) = node.input_dims(0)?.split_last()?;
+    require(size.is_none() || count <= size).map(|()| joined(&[rows, &[count]]))
+}
+
+fn top_facts(node: &Inference) -> Option<Vec<Fact>> {
+    Some(vec![node.output(top_shape)?; 2])
+}
+
+fn top(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let (input, dims) = (&call.inputs[0], call.checked(|node| top_shape(node)?.sizes())?);
+    let (size, count) = (input.dims()[dims.len() - 1], dims[dims.len() - 1]);
+    let sorted = call.op.required("sorted", Attr::bool)? || count <= 1 || count == size;
+    ensure!(sorted, "the order of an unsorted result is undefined");
+    let keys = keys(input)?;
+    ensure!(!keys.contains(&None), "the place of NaN in the order is undefined");
+    let mut positions = Vec::new();
+    for first in (0..keys.len()).step_by(size.max(1)) {
+        let mut row: Vec<_> = (first..first + size).collect();
+        row.sort_by_key(|&position| std::cmp::Reverse(keys[position]));
+        positions.extend(&row[..count]);
+    }
+    let columns: Vec<_> = positions.iter().map(|position| position % size).collect();
+    let dtype = call.op.attr("index_type").and_then(Attr::dtype).unwrap_or(DType::INT32);
+    Ok(vec![elements_at(input, &dims, &positions)?, index_tensor(dtype, &dims, &columns)?])
+}
+
+fn coordinates(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let input = &call.inputs[0];
+    ensure!(input.rank() > 0 && !is_complex(input.dtype()), "{}{} is not supported here", input.dtype(), input.shape());
+    let flags = cast(input, DType::BOOL)?;
+    let flags = flags.values::<bool>()?;
+    let dims = [flags.iter().filter(|&&flag| flag).count(), input.rank()];
+    let (mut found, strides) = (Vec::with_capacity(checked_len(DType::INT64, &dims)?), strides(input.dims()));
+    for position in (0..flags.len()).filter(|&position| flags[position]) {
+        found
+            .extend(strides.iter().zip(input.dims()).map(|(&stride, size)| (position / stride as usize % size) as i64));
+    }
+    Ok(vec![Tensor::new(&dims, found)?])
+}
+
+fn difference(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let (list, removed) = (&call.inputs[0], &call.inputs[1]);
+    call.valid(require(list.rank() == 1 && removed.rank() == 1))?;
+    let keys = keys(&super::copy::concat(&[list, removed], 0)?)?;
+    let removed: HashSet<_> = keys[list.len()..].iter().flatten().collect();
+    let kept: Vec<_> = (0..list.len()).filter(|&index| keys[index].is_none_or(|key| !removed.contains(&key))).collect();
+    let dims = [kept.len()];
+    Ok(vec![elements_at(list, &dims, &kept)?, index_tensor(call.op.required("out_idx", Attr::dtype)?, &dims, &kept)?])
+}
+
+fn unique_facts(node: &Inference) -> Option<Vec<Fact>> {
+    Some(vec![some_vector(), Fact::shaped(Shape::new([node.shape(0).dim(0)])), some_vector()])
+}
+
+/// The distinct values, which of them each element is, and how often each occurs. Every NaN is distinct.
+fn unique(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let (input, dtype) = (&call.inputs[0], call.op.required("out_idx", Attr::dtype)?);
+    call.valid(require(input.rank() == 1))?;
+    let (mut seen, mut groups) = (IndexMap::default(), Vec::new());
+    for (position, key) in keys(input)?.into_iter().enumerate() {
+        let entry = seen.entry(key.ok_or(position));
+        groups.push(entry.index());
+        entry.or_insert((position, 0)).1 += 1;
+    }
+    let (firsts, counts): (Vec<usize>, Vec<usize>) = seen.into_values().unzip();
+    let dims = [firsts.len()];
+    Ok(vec![
+        elements_at(input, &dims, &firsts)?,
+        index_tensor(dtype, input.dims(), &groups)?,
+        index_tensor(dtype, &dims, &counts)?,
+    ])
+}
+
+fn bucketize(call: &Call, _: &[usize]) -> TensorResult<Tensor> {
+    let bounds = call.op.required("boundaries", Attr::floats)?;
+    ensure!(bounds.is_sorted(), "the boundaries are not sorted");
+    // Integers are compared as floats.
+    let input = &call.inputs[0];
+    let input = if input.dtype().is_integer() { cast(input, DType::FLOAT)? } else { input.clone() };
+    super::broadcast::map(&cast(&input, DType::DOUBLE)?, |value: f64| {
+        bounds.partition_point(|&bound| value.is_nan() || f64::from(bound) <= value) as i32
+    })
+}
