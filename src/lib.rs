@@ -3,6 +3,7 @@
 mod support;
 #[macro_use]
 pub mod tensor;
+pub mod interpreter;
 pub mod io;
 pub mod ops;
 

@@ -12,3 +12,9 @@ pub(crate) const OUTPUTS: usize = 1 << 20;
 pub(crate) const NESTING: usize = 100;
 /// Nodes that inlining may add to one graph.
 pub(crate) const INLINED_NODES: usize = 1_000_000;
+/// Loop passes and function calls in one run of the interpreter.
+pub(crate) const RUN_STEPS: usize = 1_000_000;
+/// Depth of loops and calls inside each other in the interpreter.
+pub(crate) const RUN_DEPTH: usize = 128;
+/// Items of a `TensorList` or `TensorArray`.
+pub(crate) const LIST_ITEMS: usize = 1 << 22;

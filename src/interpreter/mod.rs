@@ -1,0 +1,56 @@
+//! Runs a graph, control flow included, and checks that two graphs compute the same.
+
+mod collections;
+mod frames;
+mod leaf;
+mod machine;
+mod plan;
+mod random;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use crate::graph::{Graph, Port};
+use crate::tensor::Tensor;
+use crate::{Error, Result};
+use machine::Machine;
+use plan::Plan;
+use value::Value;
+
+/// Computes the tensors named in `fetches`, running only the nodes that they need. Any tensor outside a loop may be
+/// fed. Random ops draw the same numbers in every run, though not TensorFlow's.
+pub fn run(graph: &Graph, feeds: &[(&str, Tensor)], fetches: &[&str]) -> Result<Vec<Tensor>> {
+    let feeds = feeds.iter().map(|(name, tensor)| Ok((graph.port(name)?, tensor.clone())));
+    let ports = fetches.iter().map(|name| graph.port(name)).collect::<Result<Vec<_>>>()?;
+    let results = evaluate(graph, &feeds.collect::<Result<Vec<_>>>()?, &ports, 0)?;
+    let missing = |name| Error::Run(format!("`{name}` has no value: its branch was not taken, or it is not a tensor"));
+    results.into_iter().zip(fetches).map(|(result, name)| result.ok_or_else(|| missing(name))).collect()
+}
+
+/// Like [`run`], but a fetch that is dead or is not a tensor gives `None`.
+pub(crate) fn evaluate(
+    graph: &Graph,
+    feeds: &[(Port, Tensor)],
+    fetches: &[Port],
+    seed: u64,
+) -> Result<Vec<Option<Tensor>>> {
+    feeds.iter().try_for_each(|(port, tensor)| check_feed(graph, *port, tensor))?;
+    let plan = Plan::new(graph, &feeds.iter().map(|feed| feed.0).collect::<Vec<_>>(), fetches, &[])?;
+    let arguments = feeds.iter().map(|(_, tensor)| Value::Tensor(tensor.clone())).collect();
+    let results = Machine::new(graph.library(), seed).run(&plan, arguments, "")?;
+    Ok(results.into_iter().map(|result| result?.into_tensor().ok()).collect())
+}
+
+fn check_feed(graph: &Graph, port: Port, tensor: &Tensor) -> Result<()> {
+    let node = &graph[port.node];
+    let dtype = node.operation().output_dtypes().and_then(|dtypes| *dtypes.get(port.index as usize)?);
+    let declared = node.attr("shape").filter(|_| node.is_placeholder()).and_then(|shape| shape.shape());
+    // Old graphs write an unknown shape as a scalar's.
+    let shape = declared.filter(|shape| graph.producer() >= 22 || shape.rank() != Some(0)).unwrap_or_default();
+    let dtype = dtype.unwrap_or(tensor.dtype());
+    if dtype == tensor.dtype() && shape.merge(&tensor.shape()).is_some() {
+        return Ok(());
+    }
+    let (name, found) = (graph.port_name(port), format!("{}{}", tensor.dtype(), tensor.shape()));
+    Err(Error::Run(format!("`{name}` takes {dtype}{shape}, but is fed {found}")))
+}

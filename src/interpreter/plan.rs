@@ -1,0 +1,94 @@
+//! A graph made ready to run: each tensor has a slot, and each read knows whether it is the last.
+
+use super::frames::{Cut, Frame, Step};
+use crate::Result;
+use crate::graph::{Flow, Graph, Node, NodeId, Port};
+use crate::ops::{Attr, Attrs, Operation};
+use crate::support::{HashMap, HashSet};
+
+/// Holds the value of one tensor, or nothing while that is dead.
+pub(super) type Slot = usize;
+
+pub(super) struct Read {
+    pub slot: Slot,
+    /// Whether to empty the slot, which frees the value once the node has run.
+    pub is_last: bool,
+}
+
+pub(super) struct Instruction<'a> {
+    pub node: &'a Node,
+    /// The node's, with a template's attributes filled in.
+    pub operation: Operation,
+    pub flow: Option<Flow>,
+    pub reads: Vec<Read>,
+    pub controls: Vec<NodeId>,
+    /// The outputs that something reads.
+    pub writes: Vec<(usize, Slot)>,
+}
+
+impl Instruction<'_> {
+    /// Whether this is an `Enter` whose value serves every pass of its loop.
+    pub fn is_loop_invariant(&self) -> bool {
+        self.flow == Some(Flow::Enter) && self.operation.attr("is_constant").and_then(Attr::bool) == Some(true)
+    }
+}
+
+pub(super) struct Plan<'a> {
+    pub frames: Vec<Frame>,
+    pub instructions: HashMap<NodeId, Instruction<'a>>,
+    /// The slot of each fed tensor, if anything reads it.
+    pub arguments: Vec<Option<Slot>>,
+    pub results: Vec<Slot>,
+    pub slot_count: usize,
+}
+
+impl<'a> Plan<'a> {
+    /// `targets` are run though nothing reads them.
+    pub fn new(graph: &'a Graph, fed: &[Port], fetched: &[Port], targets: &[NodeId]) -> Result<Self> {
+        let cut = Cut::new(graph, fed);
+        let computed = fetched.iter().filter(|&&port| !cut.is_fed(port)).map(|port| port.node);
+        let frames = cut.frames(&computed.chain(targets.iter().copied()).collect::<Vec<_>>())?;
+
+        let mut slots: HashMap<Port, Slot> = HashMap::default();
+        let mut read = |port: Port| {
+            let unused = slots.len();
+            let slot = *slots.entry(port).or_insert(unused);
+            Read { slot, is_last: slot == unused }
+        };
+        let results = fetched.iter().map(|&port| read(port).slot).collect();
+        // Backwards, so that the first read met is the last one made. All reads of a tensor are in one frame.
+        let mut instructions = HashMap::default();
+        for &step in frames.iter().flat_map(|frame| &frame.steps).rev() {
+            let Step::Node(id) = step else { continue };
+            let node = &graph[id];
+            let mut reads: Vec<_> = node.inputs().rev().map(&mut read).collect();
+            reads.reverse();
+            let (operation, controls) = (node.operation().clone(), cut.controls(id).collect());
+            instructions
+                .insert(id, Instruction { node, operation, flow: node.flow(), reads, controls, writes: vec![] });
+        }
+
+        let mut invariant = HashSet::default();
+        for (port, &slot) in slots.iter().filter(|(port, _)| !cut.is_fed(**port)) {
+            let writer = instructions.get_mut(&port.node).expect("what is read and not fed is needed");
+            writer.writes.push((port.index as usize, slot));
+            invariant.extend(writer.is_loop_invariant().then_some(slot));
+        }
+        for read in instructions.values_mut().flat_map(|instruction| &mut instruction.reads) {
+            read.is_last &= !invariant.contains(&read.slot);
+        }
+        let arguments = fed.iter().map(|port| slots.get(port).copied()).collect();
+        Ok(Self { frames, instructions, arguments, results, slot_count: slots.len() })
+    }
+
+    /// Replaces each `$T` by the caller's attribute `T`.
+    pub fn fill_in(&mut self, given: &Attrs) {
+        for instruction in self.instructions.values_mut() {
+            for (name, attr) in instruction.node.operation().attrs().iter() {
+                if let Some(value) = attr.placeholder().and_then(|wanted| given.get(wanted)) {
+                    instruction.operation.attrs_mut().set(name, value.clone());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,58 @@
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::collections::Collection;
+use crate::tensor::{Tensor, TensorResult};
+
+/// What travels along an edge that is not dead.
+#[derive(Clone)]
+pub(super) enum Value {
+    Tensor(Tensor),
+    /// A `TensorList`. It is copied when changed, unless nothing else holds it.
+    List(Rc<Collection>),
+    /// The handle of a `TensorArray`, which is changed in place.
+    Array(Rc<RefCell<Collection>>),
+    Optional(Option<Rc<[Value]>>),
+    /// May be passed on but not read, such as the output of a `FakeParam`.
+    Undefined,
+}
+
+impl Value {
+    pub fn tensor(&self) -> TensorResult<&Tensor> {
+        match self {
+            Self::Tensor(tensor) => Ok(tensor),
+            Self::Undefined => fail!("it reads a value that the interpreter does not compute"),
+            _ => fail!("expected a tensor, found a list, a handle or an optional"),
+        }
+    }
+
+    pub fn into_tensor(self) -> TensorResult<Tensor> {
+        self.tensor().cloned()
+    }
+
+    /// Whether both are known to be the same.
+    pub fn equals(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Tensor(one), Self::Tensor(other)) => one == other,
+            (Self::List(one), Self::List(other)) => Rc::ptr_eq(one, other),
+            (Self::Array(one), Self::Array(other)) => Rc::ptr_eq(one, other),
+            (Self::Optional(None), Self::Optional(None)) => true,
+            _ => false,
+        }
+    }
+
+    /// How `If` and `While` read a condition: a scalar is true unless it is zero, anything else unless it is empty.
+    pub fn truth(&self) -> TensorResult<bool> {
+        let tensor = self.tensor()?;
+        if tensor.rank() > 0 {
+            return Ok(!tensor.is_empty());
+        }
+        dispatch!(tensor.dtype(), T in any => Ok(tensor.item::<T>()? != T::default()))
+    }
+}
+
+impl From<Tensor> for Value {
+    fn from(tensor: Tensor) -> Self {
+        Self::Tensor(tensor)
+    }
+}
