@@ -6,7 +6,7 @@ use num_complex::Complex64;
 use num_traits::{Float, Zero};
 
 use super::broadcast::{broadcast_shape, zip};
-use super::cast::{cast, is_complex, widest};
+use super::cast::{cast, flush, is_complex, widest};
 use super::{Call, Fact, Inference, Semantics, unary};
 use crate::tensor::{DType, Shape, Tensor, TensorResult};
 
@@ -27,7 +27,7 @@ const UNDEFINED: Binary = Binary { float: None, double: None, integer: None, com
 
 macro_rules! floats {
     ($apply:expr) => {
-        Binary { float: Some(|x, y| zip::<f32, f32>(x, y, $apply)), double: Some($apply), ..UNDEFINED }
+        Binary { float: Some(|x, y| zip(x, y, flushing::<f32>($apply))), double: Some($apply), ..UNDEFINED }
     };
 }
 
@@ -111,13 +111,17 @@ impl Binary {
         let (x, y) = (&cast(x, lane)?, &cast(y, lane)?);
         let result = match *self {
             Self { float: Some(apply), .. } if lane == DType::FLOAT => apply(x, y),
-            Self { double: Some(apply), .. } if lane == DType::DOUBLE => zip(x, y, apply),
+            Self { double: Some(apply), .. } if lane == DType::DOUBLE => zip(x, y, flushing(apply)),
             Self { complex: Some(apply), .. } if is_complex(dtype) => zip(x, y, apply),
             Self { integer: Some(apply), .. } if dtype.is_integer() => on_integers(x, y, apply),
             _ => fail!("{dtype} values are not supported here"),
         };
         cast(&result?, dtype)
     }
+}
+
+fn flushing<T: Float>(apply: impl Fn(T, T) -> T) -> impl Fn(T, T) -> T {
+    move |a, b| flush(apply(flush(a), flush(b)))
 }
 
 fn on_integers(x: &Tensor, y: &Tensor, apply: fn(i128, i128) -> Option<i128>) -> TensorResult<Tensor> {

@@ -2,6 +2,7 @@
 
 use super::Inference;
 use super::copy::{Walk, broadcast_strides};
+use super::declare::merge_dims;
 use crate::tensor::{Dim, Element, Shape, Tensor, TensorResult, checked_len};
 
 /// The shape that two shapes broadcast to. `None` if they cannot.
@@ -11,7 +12,7 @@ pub(crate) fn broadcast_shapes(a: &Shape, b: &Shape) -> Option<Shape> {
     let size = |dims: &[Dim], axis: usize| (axis + dims.len()).checked_sub(rank).map_or(Some(1), |axis| dims[axis]);
     let dims = (0..rank).map(|axis| match (size(a, axis), size(b, axis)) {
         (Some(1), other) | (other, Some(1)) => Some(other),
-        (a, b) => super::declare::merge_dims(a, b),
+        (a, b) => merge_dims(a, b),
     });
     dims.collect::<Option<Vec<_>>>().map(Shape::new)
 }

@@ -1,6 +1,7 @@
 //! How an op's kernel and shape rule are declared and called.
 
 use super::{Fact, Operation};
+use crate::support::limits;
 use crate::tensor::{Shape, Tensor, TensorResult};
 
 /// Computes the outputs, or says why TensorFlow would fail or why we cannot. It never panics, whatever it is given.
@@ -78,6 +79,10 @@ impl Operation {
         let mut facts = semantics.and_then(|it| (it.shape)(&Inference { op: self, inputs })).unwrap_or_default();
         facts.resize(dtypes.len(), Fact::default());
         for (fact, dtype) in facts.iter_mut().zip(dtypes) {
+            // Such an op fails, and a chain of them could double the rank at each step.
+            if fact.shape.rank() > Some(limits::RANK) {
+                *fact = Fact::default();
+            }
             fact.dtype = dtype.or(fact.dtype);
         }
         facts

@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
-use num_traits::AsPrimitive;
+use num_traits::{AsPrimitive, Float};
 
 use super::broadcast::{broadcast_shape, map, zip};
 use super::declare::{joined, merge_dims, same_shape};
@@ -40,6 +40,21 @@ pub(super) fn widest(dtype: DType) -> DType {
     }
 }
 
+/// TensorFlow runs its kernels with subnormal floats read and written as zeros.
+#[inline]
+pub(super) fn flush<T: Float>(value: T) -> T {
+    if value.abs() < T::min_positive_value() { T::zero().copysign(value) } else { value }
+}
+
+/// [`flush`] for a double that stands for a value of `dtype`.
+pub(super) fn flush_as(dtype: DType, value: f64) -> f64 {
+    if dtype != DType::DOUBLE && value.abs() < f32::MIN_POSITIVE.into() {
+        0.0_f64.copysign(value)
+    } else {
+        flush(value)
+    }
+}
+
 /// Converts as TensorFlow's `Cast` does. It costs nothing if the dtype is already right.
 pub(crate) fn cast(input: &Tensor, to: DType) -> TensorResult<Tensor> {
     let from = input.dtype();
@@ -51,6 +66,7 @@ pub(crate) fn cast(input: &Tensor, to: DType) -> TensorResult<Tensor> {
         (DType::COMPLEX64, _) => cast(&map(input, |z: Complex32| Complex64::new(z.re.into(), z.im.into()))?, to),
         (DType::COMPLEX128, DType::COMPLEX64) => map(input, |z: Complex64| Complex32::new(z.re as f32, z.im as f32)),
         (DType::COMPLEX128, _) => cast(&map(input, |z: Complex64| z.re)?, to),
+        (DType::DOUBLE, DType::FLOAT) => map(input, |value: f64| flush(value as f32)),
         (_, DType::FLOAT) => dispatch!(from, T in real => map::<T, f32>(input, T::as_)),
         (_, DType::DOUBLE) => dispatch!(from, T in real => map::<T, f64>(input, T::as_)),
         // TensorFlow too rounds twice on the way to a 16-bit float.
@@ -58,7 +74,7 @@ pub(crate) fn cast(input: &Tensor, to: DType) -> TensorResult<Tensor> {
         (_, DType::BFLOAT16) => map(&cast(input, DType::FLOAT)?, bf16::from_f32),
         (_, DType::COMPLEX64) => map::<f32, _>(&cast(input, DType::FLOAT)?, Complex32::from),
         (_, DType::COMPLEX128) => map::<f64, _>(&cast(input, DType::DOUBLE)?, Complex64::from),
-        (_, DType::BOOL) => map(&cast(input, DType::DOUBLE)?, |value: f64| value != 0.0),
+        (_, DType::BOOL) => map(&cast(input, DType::DOUBLE)?, |value| flush_as(from, value) != 0.0),
         _ if from.is_float() => to_integers(input, to),
         _ => {
             checked_len(DType::INT64, input.dims())?;
@@ -102,6 +118,7 @@ fn cast_as_asked(call: &Call, _: &[usize]) -> TensorResult<Tensor> {
             let truncate = |value: f64| if value.is_nan() { value } else { f64::from_bits(value.to_bits() & mask) };
             cast(&map(&cast(input, DType::DOUBLE)?, truncate)?, to)
         }
+        _ if (input.dtype(), to) == (DType::FLOAT, DType::DOUBLE) => map(input, |value: f32| f64::from(flush(value))),
         _ => cast(input, to),
     }
 }
@@ -118,4 +135,16 @@ fn bitcast_shape(node: &Inference) -> Option<Shape> {
 
 fn part(call: &Call, of: fn(Complex64) -> f64) -> TensorResult<Tensor> {
     cast(&map(&cast(&call.inputs[0], DType::COMPLEX128)?, of)?, call.op.required("Tout", Attr::dtype)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_float_that_the_integer_type_cannot_hold_is_refused() {
+        let to_byte = |value: f32| cast(&Tensor::scalar(value), DType::UINT8);
+        assert_eq!((to_byte(-0.9), to_byte(255.9)), (Ok(Tensor::scalar(0_u8)), Ok(Tensor::scalar(255_u8))));
+        assert!([-1.0, 256.0, f32::NAN, f32::INFINITY].into_iter().all(|value| to_byte(value).is_err()));
+    }
 }

@@ -5,7 +5,6 @@
 use std::ops::Range;
 
 use super::{Call, Fact, Inference, Kernel, Known};
-use crate::support::limits;
 use crate::tensor::{DType, Dim, Shape, Tensor, TensorResult, checked_len};
 
 /// An op with one output, from its rule, `fn(&Inference) -> Option<Shape>`, and its kernel, which is also given the
@@ -53,7 +52,7 @@ pub(super) fn same_shape(node: &Inference) -> Option<Shape> {
 
 impl Inference<'_> {
     pub(super) fn output(&self, rule: fn(&Inference) -> Option<Shape>) -> Option<Fact> {
-        rule(self).filter(|shape| shape.rank().is_none_or(|rank| rank <= limits::RANK)).map(Fact::shaped)
+        rule(self).map(Fact::shaped)
     }
 
     /// The dimensions of an input whose rank is known.
@@ -189,4 +188,70 @@ pub(super) fn index_tensor(dtype: DType, dims: &[usize], values: &[usize]) -> Te
     let tensor = Tensor::from_i64s(dtype, dims, &values)?;
     ensure!(tensor.to_i64s()? == values, "a size or an index is too large for {dtype}");
     Ok(tensor)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::Operation;
+
+    fn run(op: impl Into<Operation>, inputs: &[&Fact]) -> Fact {
+        op.into().infer(&inputs.iter().copied().cloned().collect::<Vec<_>>()).remove(0)
+    }
+
+    fn floats(shape: &str) -> Fact {
+        Fact { dtype: Some(DType::FLOAT), ..Fact::shaped(shape.parse().unwrap()) }
+    }
+
+    fn ints(values: &[i32]) -> Fact {
+        Fact::constant(Tensor::vector(values.to_vec()))
+    }
+
+    fn int(value: i32) -> Fact {
+        Fact::constant(Tensor::scalar(value))
+    }
+
+    fn on_ints(op: &str) -> Operation {
+        Operation::new(op).with("T", DType::INT32).with("N", 2)
+    }
+
+    #[test]
+    fn flattening_resolves_despite_an_unknown_batch() {
+        let images = floats("?,7,5,3");
+        let shape = run("Shape", &[&images]);
+        let size = |axis| {
+            let slice = on_ints("StridedSlice").with("shrink_axis_mask", 1);
+            run(slice, &[&shape, &ints(&[axis]), &ints(&[axis + 1]), &ints(&[1])])
+        };
+        let area = run(on_ints("Mul"), &[&size(1), &size(2)]);
+        assert_eq!(area, int(35));
+        let target = run(on_ints("Pack").with("N", 3), &[&size(0), &area, &size(3)]);
+        assert_eq!(run("Reshape", &[&images, &target]).shape, floats("?,35,3").shape);
+    }
+
+    #[test]
+    fn only_results_that_read_an_unknown_size_are_unknown() {
+        let shape = run("Shape", &[&floats("?,4,6")]);
+        let product = |axes| run(on_ints("Prod"), &[&run("GatherV2", &[&shape, &ints(axes), &int(0)]), &ints(&[0])]);
+        assert_eq!((product(&[1, 2]).int(), product(&[0, 1]).int()), (Some(24), None));
+
+        let halved = run(on_ints("FloorDiv"), &[&shape, &int(2)]);
+        let longer = run(on_ints("ConcatV2"), &[&halved, &ints(&[9]), &int(0)]);
+        let wide = run(Operation::new("Cast").with("DstT", DType::INT64), &[&longer]);
+        assert_eq!((wide.dtype, wide.elements()), (Some(DType::INT64), Some(vec![None, Some(2), Some(3), Some(9)])));
+    }
+
+    #[test]
+    fn a_huge_result_is_sized_but_not_computed() {
+        let (dims, one) = (Tensor::vector(vec![100_000, 100_000]), Tensor::scalar(1));
+        let fact = run(on_ints("Fill"), &[&Fact::constant(dims.clone()), &int(1)]);
+        assert_eq!((fact.shape.sizes(), fact.value), (Some(vec![100_000; 2]), Known::Nothing));
+        assert!(on_ints("Fill").evaluate(&[dims, one]).unwrap_err().to_string().contains("past the limit"));
+    }
+
+    #[test]
+    fn ranks_cannot_grow_past_the_limit() {
+        let deep = Fact::shaped(Shape::known(&[1; 200]));
+        assert_eq!(run("Diag", &[&deep]).shape, Shape::UNKNOWN);
+    }
 }

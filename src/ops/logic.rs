@@ -1,13 +1,14 @@
 //! Comparisons, Boolean logic, selection, and the ops that only check their input.
 
 use std::cmp::Ordering;
+use std::convert::identity;
 
 use bytes::Bytes;
 use num_complex::Complex64;
 
 use super::binary::shared_shape;
 use super::broadcast::{broadcast_dims, broadcast_shape, map, zip};
-use super::cast::{cast, widest};
+use super::cast::{cast, flush, flush_as, widest};
 use super::copy::broadcast_to;
 use super::declare::{merge_dims, require, same_shape};
 use super::{Attr, Call, Inference, Semantics};
@@ -50,15 +51,18 @@ fn compare(call: &Call, orders: &[Ordering]) -> TensorResult<Tensor> {
     let lane = if matches!(dtype, DType::FLOAT | DType::STRING) { dtype } else { widest(dtype) };
     let (x, y) = (&cast(&call.inputs[0], lane)?, &cast(&call.inputs[1], lane)?);
     macro_rules! ordered {
-        ($T:ty) => {
-            zip(x, y, |a: $T, b| (less & (a < b)) | (equal & (a == b)) | (greater & (a > b)))
+        ($read:expr) => {
+            zip(x, y, |a, b| {
+                let (a, b) = ($read(a), $read(b));
+                (less & (a < b)) | (equal & (a == b)) | (greater & (a > b))
+            })
         };
     }
     match lane {
-        DType::FLOAT => ordered!(f32),
-        DType::DOUBLE => ordered!(f64),
-        DType::INT64 => ordered!(i64),
-        DType::UINT64 => ordered!(u64),
+        DType::FLOAT => ordered!(flush::<f32>),
+        DType::DOUBLE => ordered!(|value| flush_as(dtype, value)),
+        DType::INT64 => ordered!(identity::<i64>),
+        DType::UINT64 => ordered!(identity::<u64>),
         _ if less || greater => fail!("{dtype} values have no order"),
         DType::STRING => zip(x, y, |a: Bytes, b| a == b),
         _ => zip(x, y, |a: Complex64, b| a == b),

@@ -37,7 +37,7 @@ fn padded_shape(node: &Inference) -> Option<Shape> {
 fn widen(
     input: &Tensor,
     margins: &[[usize; 2]],
-    edges: &dyn Fn(&Tensor, usize, [usize; 2]) -> [TensorResult<Tensor>; 2],
+    edges: impl Fn(&Tensor, usize, [usize; 2]) -> [TensorResult<Tensor>; 2],
 ) -> TensorResult<Tensor> {
     let mut padded = margins.iter().enumerate().rev().filter(|&(_, &margins)| margins != [0, 0]);
     padded.try_fold(input.clone(), |input, (axis, &margins)| {
@@ -48,7 +48,7 @@ fn widen(
 
 /// Surrounds the leading axes with a scalar.
 pub(crate) fn pad(input: &Tensor, margins: &[[usize; 2]], value: &Tensor) -> TensorResult<Tensor> {
-    widen(input, margins, &|input, axis, margins| {
+    widen(input, margins, |input, axis, margins| {
         let mut dims = input.dims().to_vec();
         margins.map(|margin| {
             dims[axis] = margin;
@@ -66,7 +66,7 @@ fn mirror(call: &Call, _: &[usize]) -> TensorResult<Tensor> {
     let (input, margins) = (&call.inputs[0], margins(&call.inputs[1])?);
     let fits = |(&[before, after], &size): (&[usize; 2], &usize)| before.max(after) + skipped <= size;
     call.valid(require(margins.iter().zip(input.dims()).all(fits)))?;
-    widen(input, &margins, &|input, axis, [before, after]| {
+    widen(input, &margins, |input, axis, [before, after]| {
         [((before + skipped).saturating_sub(1), before), (input.dims()[axis] - 1 - skipped, after)]
             .map(|(start, count)| along(input, axis, start, count, -1))
     })

@@ -1,13 +1,15 @@
 //! Reductions and scans.
 
+use half::{bf16, f16};
+
 use super::binary::{DIV, MUL};
-use super::cast::{cast, is_complex, widest};
+use super::cast::{cast, flush, is_complex, widest};
 use super::combine::{Combine, Span, Total, dispatch_total};
 use super::copy::{Walk, around, broadcast_strides, broadcast_to, strides};
 use super::declare::{require, same_shape, wrap_index};
 use super::unary::{CONJUGATE, SQRT};
 use super::{Attr, Call, Fact, Inference, Semantics};
-use crate::tensor::{Shape, Tensor, TensorResult};
+use crate::tensor::{DType, Shape, Tensor, TensorResult};
 
 macro_rules! reduction {
     ($op:literal, $kernel:expr) => {
@@ -103,18 +105,38 @@ fn scan(call: &Call, how: Combine) -> TensorResult<Tensor> {
         return Ok(input.clone());
     }
     let (wide, identity) = (cast(input, widest(input.dtype()))?, how.identity(input.dtype())?);
-    let scanned = dispatch_total!(wide.dtype(), T => {
-        let mut values = wide.values::<T>()?.to_vec();
+    let scan = Scan { steps, inner, exclusive, reverse };
+    // TensorFlow keeps the running total in the dtype, and over a long scan its rounding shows.
+    let scanned = match input.dtype() {
+        DType::HALF => scan.run(&wide, &identity, |a: f64, b| f16::from_f64(a.combine(b, how)).into()),
+        DType::BFLOAT16 => scan.run(&wide, &identity, |a: f64, b| bf16::from_f64(a.combine(b, how)).into()),
+        DType::FLOAT => scan.run(&wide, &identity, |a: f64, b| flush(a.combine(b, how) as f32).into()),
+        _ => dispatch_total!(wide.dtype(), T => scan.run(&wide, &identity, |a: T, b| a.combine(b, how))),
+    };
+    cast(&scanned?, input.dtype())
+}
+
+struct Scan {
+    steps: usize,
+    /// The elements in each step.
+    inner: usize,
+    exclusive: bool,
+    reverse: bool,
+}
+
+impl Scan {
+    fn run<T: Total>(&self, input: &Tensor, identity: &Tensor, combine: impl Fn(T, T) -> T) -> TensorResult<Tensor> {
+        let Self { steps, inner, exclusive, reverse } = *self;
+        let mut values = input.values::<T>()?.to_vec();
         for block in values.chunks_mut(steps * inner) {
             let mut totals = vec![identity.item::<T>()?; inner];
             for step in (0..steps).map(|step| if reverse { steps - 1 - step } else { step }) {
                 for (value, total) in block[step * inner..].iter_mut().zip(&mut totals) {
-                    let before = std::mem::replace(total, total.combine(*value, how));
+                    let before = std::mem::replace(total, combine(*total, *value));
                     *value = if exclusive { before } else { *total };
                 }
             }
         }
         Tensor::new(input.dims(), values)
-    });
-    cast(&scanned?, input.dtype())
+    }
 }

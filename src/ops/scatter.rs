@@ -1,6 +1,7 @@
 //! Ops that write or accumulate slices at given indices.
 
 use super::binary::{DIV, MUL};
+use super::broadcast::map;
 use super::cast::cast;
 use super::combine::{Combine, Span};
 use super::copy::{broadcast_to, concat, zeros};
@@ -60,12 +61,7 @@ fn merge(base: &Tensor, updates: &Tensor, targets: &[Option<usize>], how: Combin
 /// `shape`, if the input `indices` and the updates after it suit it.
 fn scattered_shape(node: &Inference, shape: Shape, indices: usize) -> Option<Shape> {
     if let (Some(dims), Some([points @ .., Some(depth)])) = (shape.dims(), node.input_dims(indices)) {
-        // A vector of indices is a list of points with one coordinate each.
-        let expected = match points {
-            [] => joined(&[&[Some(*depth)], dims.get(1..)?]),
-            _ => joined(&[points, dims.get(*depth..)?]),
-        };
-        node.shape(indices + 1).merge(&expected)?;
+        node.shape(indices + 1).merge(&joined(&[points, dims.get(*depth..)?]))?;
     }
     Some(shape)
 }
@@ -145,7 +141,8 @@ fn segments_fact(node: &Inference) -> Option<Vec<Fact>> {
     Some(vec![Fact::shaped(joined(&[&[rows_named(&node.inputs[1..])], node.input_dims(0)?.get(1..)?]))])
 }
 
-/// The totals in the widest type of their kind, and the segment of each row. An empty segment gives 0, or 1 for a product.
+/// The totals in the widest type of their kind, and the segment of each row.
+/// An empty segment gives 0, or 1 for a product.
 fn segment_totals(call: &Call, how: Combine) -> TensorResult<(Tensor, Vec<Option<usize>>)> {
     let data = &call.inputs[0];
     call.valid(require(data.rank() > 0 && call.inputs[1].dims() == &data.dims()[..1]))?;
@@ -169,7 +166,7 @@ fn segment_means(call: &Call) -> TensorResult<Vec<Tensor>> {
     column[0] = sums.dims()[0];
     let ones = broadcast_to(&Tensor::scalar(1_i64), &[segments.len()])?;
     let counts = merge(&zeros(DType::INT64, &column)?, &ones, &segments, Combine::Sum)?;
-    let counts = super::broadcast::map(&counts, |count: i64| count.max(1))?;
+    let counts = map(&counts, |count: i64| count.max(1))?;
     Ok(vec![cast(&DIV.apply(&sums, &cast(&counts, sums.dtype())?)?, call.inputs[0].dtype())?])
 }
 

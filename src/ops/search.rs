@@ -2,9 +2,10 @@
 
 use bytes::Bytes;
 
+use super::broadcast::map;
 use super::cast::{cast, is_complex};
-use super::copy::{around, pick, strides};
-use super::declare::{index_tensor, joined, require, to_dim, wrap_index};
+use super::copy::{around, concat, pick, strides};
+use super::declare::{index_tensor, joined, require, same_shape, to_dim, wrap_index};
 use super::{Attr, Call, Fact, Inference, Semantics};
 use crate::support::{HashSet, IndexMap};
 use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len};
@@ -17,7 +18,9 @@ pub(super) const OPS: &[Semantics] = &[
     Semantics::new("ListDiff", |_| Some(vec![some_vector(); 2]), difference),
     Semantics::new("Unique", unique_facts, |call| Ok(unique(call)?[..2].to_vec())),
     Semantics::new("UniqueWithCounts", unique_facts, unique),
-    single!("Bucketize", super::declare::same_shape, bucketize),
+    single!("LowerBound", places_shape, |call, dims| places(call, dims, |entry, value| entry < value)),
+    single!("UpperBound", places_shape, |call, dims| places(call, dims, |entry, value| entry <= value)),
+    single!("Bucketize", same_shape, bucketize),
 ];
 
 /// For each element, a number that orders and equals as it does. NaN has none.
@@ -115,7 +118,7 @@ fn coordinates(call: &Call) -> TensorResult<Vec<Tensor>> {
 fn difference(call: &Call) -> TensorResult<Vec<Tensor>> {
     let (list, removed) = (&call.inputs[0], &call.inputs[1]);
     call.valid(require(list.rank() == 1 && removed.rank() == 1))?;
-    let keys = keys(&super::copy::concat(&[list, removed], 0)?)?;
+    let keys = keys(&concat(&[list, removed], 0)?)?;
     let removed: HashSet<_> = keys[list.len()..].iter().flatten().collect();
     let kept: Vec<_> = (0..list.len()).filter(|&index| keys[index].is_none_or(|key| !removed.contains(&key))).collect();
     let dims = [kept.len()];
@@ -145,13 +148,31 @@ fn unique(call: &Call) -> TensorResult<Vec<Tensor>> {
     ])
 }
 
+fn places_shape(node: &Inference) -> Option<Shape> {
+    node.require_rank(0, 2)?;
+    node.shape(1).merge(&Shape::new([node.shape(0).dim(0), None]))
+}
+
+/// For each value, how many entries of its sorted row come `before` it.
+fn places(call: &Call, dims: &[usize], before: fn(u64, u64) -> bool) -> TensorResult<Tensor> {
+    let (sorted, width) = (&call.inputs[0], call.inputs[0].dims()[1]);
+    let keys = keys(&concat(&[sorted, &call.inputs[1]], 1)?)?.into_iter().collect::<Option<Vec<_>>>();
+    let mut places = Vec::new();
+    for row in call.valid(keys)?.chunks((width + dims[1]).max(1)) {
+        let (entries, values) = row.split_at(width);
+        ensure!(entries.is_sorted(), "the rows are not sorted");
+        places.extend(values.iter().map(|&value| entries.partition_point(|&entry| before(entry, value))));
+    }
+    index_tensor(call.op.required("out_type", Attr::dtype)?, dims, &places)
+}
+
 fn bucketize(call: &Call, _: &[usize]) -> TensorResult<Tensor> {
     let bounds = call.op.required("boundaries", Attr::floats)?;
     ensure!(bounds.is_sorted(), "the boundaries are not sorted");
     // Integers are compared as floats.
     let input = &call.inputs[0];
     let input = if input.dtype().is_integer() { cast(input, DType::FLOAT)? } else { input.clone() };
-    super::broadcast::map(&cast(&input, DType::DOUBLE)?, |value: f64| {
+    map(&cast(&input, DType::DOUBLE)?, |value: f64| {
         bounds.partition_point(|&bound| value.is_nan() || f64::from(bound) <= value) as i32
     })
 }

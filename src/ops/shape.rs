@@ -2,7 +2,7 @@
 
 use super::broadcast::broadcast_shapes;
 use super::declare::{index_tensor, joined, merge_dims, require, to_dim, wrap_index};
-use super::{Attr, Call, Fact, Inference, Operation, Semantics};
+use super::{Attr, Call, Fact, Inference, Operation, Semantics, ShapeRule};
 use crate::support::limits;
 use crate::tensor::{DType, Dim, Shape, Tensor, TensorResult};
 
@@ -20,7 +20,7 @@ pub(super) const OPS: &[Semantics] = &[
 ];
 
 /// The kernel of an op whose rule already gives its values.
-fn from_shapes(call: &Call, rule: super::ShapeRule) -> TensorResult<Vec<Tensor>> {
+fn from_shapes(call: &Call, rule: ShapeRule) -> TensorResult<Vec<Tensor>> {
     call.checked(|node| rule(node)?.iter().map(|fact| fact.value()?.to_tensor().ok()).collect())
 }
 
@@ -56,7 +56,7 @@ fn broadcast_args(node: &Inference) -> Option<Vec<Fact>> {
     Some(vec![vector_fact(node.op, "T", shape.dims())?])
 }
 
-/// For each of two shapes, the axes of their broadcast along which it has size 1. None if the shapes are equal.
+/// For each of two shapes, the axes of their broadcast along which it has size 1. Equal shapes have none.
 fn broadcast_axes(node: &Inference) -> Option<Vec<Fact>> {
     let shapes = [node.spelt_shape(0)?, node.spelt_shape(1)?];
     let rank = broadcast_shapes(&shapes[0], &shapes[1])?.rank()?;

@@ -7,7 +7,12 @@ use crate::tensor::{Dim, Shape, Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
     single!("Slice", |node| shape(&box_cuts(node)?), |call, dims| cut(call, box_cuts, dims), carries 0..1),
-    single!("StridedSlice", |node| shape(&strided_cuts(node)?), |call, dims| cut(call, strided_cuts, dims), carries 0..1),
+    single!(
+        "StridedSlice",
+        |node| shape(&strided_cuts(node)?),
+        |call, dims| cut(call, strided_cuts, dims),
+        carries 0..1
+    ),
 ];
 
 /// The masks of `StridedSlice` have this many bits.

@@ -4,7 +4,7 @@ use num_complex::Complex64;
 
 use super::binary::{maximum, minimum};
 use super::broadcast::map;
-use super::cast::{cast, is_complex, widest};
+use super::cast::{cast, flush, flush_as, is_complex, widest};
 use super::copy::{broadcast_to, zeros};
 use super::declare::same_shape;
 use super::{Attr, Call, Semantics};
@@ -25,7 +25,7 @@ const UNDEFINED: Unary = Unary { float: None, double: None, integer: None, compl
 
 macro_rules! floats {
     ($apply:expr) => {
-        Unary { float: Some(|x| map::<f32, f32>(x, $apply)), double: Some($apply), ..UNDEFINED }
+        Unary { float: Some(|x| on_floats(x, $apply)), double: Some($apply), ..UNDEFINED }
     };
 }
 
@@ -113,7 +113,9 @@ impl Unary {
             Self { float: Some(apply), .. } if dtype.is_float() && dtype != DType::DOUBLE => {
                 apply(&cast(x, DType::FLOAT)?)
             }
-            Self { double: Some(apply), .. } if dtype.is_float() => map(&wide()?, apply),
+            Self { double: Some(apply), .. } if dtype.is_float() => {
+                map(&wide()?, |x| flush_as(dtype, apply(flush_as(dtype, x))))
+            }
             Self { complex: Some(apply), .. } if is_complex(dtype) => map(&wide()?, apply),
             Self { integer: Some(apply), .. } if dtype == DType::UINT64 => map(x, |x: u64| apply(x.into()) as u64),
             Self { integer: Some(apply), .. } if dtype.is_integer() => map(&wide()?, |x: i64| apply(x.into()) as i64),
@@ -121,6 +123,10 @@ impl Unary {
         };
         cast(&result?, dtype)
     }
+}
+
+fn on_floats(x: &Tensor, apply: impl Fn(f32) -> f32) -> TensorResult<Tensor> {
+    map(x, |x| flush(apply(flush(x))))
 }
 
 fn direction(z: Complex64) -> Complex64 {

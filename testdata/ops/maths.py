@@ -102,6 +102,20 @@ def binary() -> None:
     add("Select", bools(4), WORDS, WORDS[::-1])
 
 
+def subnormals() -> None:
+    for dtype in [np.float32, np.float64]:
+        tiny = np.full(16, np.finfo(dtype).tiny / 4, dtype)
+        for op in each("Greater Equal Mul AddV2 Maximum DivNoNan"):
+            add(op, tiny, dtype(1e9 if op == "Mul" else 0), tolerance=0)
+        add("DivNoNan", dtype(1), tiny, tolerance=0)
+        add("Mul", np.sqrt(tiny), np.sqrt(tiny), tolerance=0)
+        for op in each("Sqrt Reciprocal Log Ceil Relu"):
+            add(op, tiny, tolerance=0)
+        for target in [np.bool_, np.float32, np.float64]:
+            add("Cast", tiny, target, tolerance=0)
+    add("Cast", np.float64(1e-40), np.float32, tolerance=0)
+
+
 def casts() -> None:
     dtypes = [*FLOATS, *COMPLEX, *INTEGERS, np.bool_]
     for source in dtypes:
@@ -147,6 +161,8 @@ def reductions() -> None:
                 add(op, floats(2, 3, 2), -2, exclusive=exclusive, reverse=reverse)
         for dtype in [np.float16, np.int8, np.int64, np.complex64]:
             add(op, numbers(5, dtype=dtype), 0)
+        for dtype in FLOATS:
+            add(op, floats(24, low=0.5, high=1.5, dtype=dtype), 0, tolerance=0)
         add(op, floats(0, 2), 1)
         add(op, floats(2), 1)
     for kind in each("Sum Prod Max Min Mean"):
@@ -179,11 +195,15 @@ def searches() -> None:
         add("Unique", values)
         add("UniqueWithCounts", values, out_idx=tf.int64)
         add("ListDiff", values, rng.permutation(values)[:2])
+    for op in ["LowerBound", "UpperBound"]:
+        add(op, [[0, 3, 3, 9], [1, 2, 3, 4]], [[3, 10, -1], [0, 2, 4]])
+        add(op, np.sort(floats(1, 5)), floats(1, 3), out_type=tf.int64)
+        add(op, floats(2, 1), floats(1, 1))
     for values in [PAIRED, ints(6)]:
         add("Bucketize", values, [-2.5, 0.0, 2.0])
     add("Bucketize", floats(2), [1.0, 0.0])
 
 
-for group in [unary, binary, casts, reductions, searches]:
+for group in [unary, binary, subnormals, casts, reductions, searches]:
     group()
 write(__file__)
