@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use super::leaf::no_kernel;
 use super::value::Value;
+use crate::ops::copy::{along, concat, zeros};
 use crate::ops::{Attr, Operation};
 use crate::support::limits;
-use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len};
+use crate::tensor::{DType, Shape, Tensor, TensorResult};
 
 #[derive(Clone)]
 pub(super) struct Collection {
@@ -38,33 +39,28 @@ fn shape(value: &Value) -> TensorResult<Shape> {
     Ok(if tensor.rank() == 0 { Shape::UNKNOWN } else { Shape::new(dims) })
 }
 
-/// The elements of all `parts`, one after another, under the sizes `dims`.
-fn joined(dtype: DType, dims: &[usize], parts: &[Tensor]) -> TensorResult<Tensor> {
-    let count = checked_len(dtype, dims)?;
-    let tensor = dispatch!(dtype, T in any => {
-        let mut values = Vec::<T>::with_capacity(count);
-        parts.iter().try_for_each(|part| part.values().map(|part| values.extend_from_slice(part)))?;
-        Tensor::new(dims, values)
-    });
-    tensor?.with_dtype(dtype)
+/// The parts along their first axis. `row` has the sizes of their other axes.
+fn joined(dtype: DType, row: &[usize], parts: &[Tensor]) -> TensorResult<Value> {
+    ensure!(parts.iter().all(|part| part.dims().get(1..) == Some(row)), "the items have different shapes");
+    let empty = zeros(dtype, &[&[0], row].concat())?;
+    Ok(concat(&[&empty].into_iter().chain(parts).collect::<Vec<_>>(), 0)?.into())
 }
 
 /// Cuts along the first axis into pieces of these lengths, or else into rows without that axis.
 fn pieces(value: &Value, lengths: Option<Vec<usize>>) -> TensorResult<Vec<Tensor>> {
     let tensor = value.tensor()?;
     let Some((&rows, row)) = tensor.dims().split_first() else { fail!("a scalar cannot be cut into items") };
-    let keeps_axis = usize::from(lengths.is_some());
+    let keeps_axis = lengths.is_some();
     let lengths = lengths.map_or_else(|| checked_length(rows).map(|rows| vec![1; rows]), Ok)?;
     let total = lengths.iter().try_fold(0, |total: usize, &length| total.checked_add(length));
     ensure!(total == Some(rows), "the lengths do not add up to {rows}");
     let mut start = 0;
-    let mut piece = |length: usize| {
-        let dims = [&[length][..keeps_axis], row].concat();
-        let range = start..start + dims.iter().product::<usize>();
-        start = range.end;
-        dispatch!(tensor.dtype(), T in any => Tensor::new(&dims, tensor.values::<T>()?[range].to_vec()))
+    let piece = |length: usize| {
+        let piece = along(tensor, 0, start, length, 1)?;
+        start += length;
+        if keeps_axis { Ok(piece) } else { piece.reshaped(row) }
     };
-    lengths.into_iter().map(|length| piece(length)?.with_dtype(tensor.dtype())).collect()
+    lengths.into_iter().map(piece).collect()
 }
 
 fn checked_length(length: usize) -> TensorResult<usize> {
@@ -113,16 +109,11 @@ impl Collection {
 
     /// An unset item reads as zeros.
     fn items(&self, places: &[usize], hint: &Shape) -> TensorResult<Vec<Tensor>> {
-        let mut zeros = None;
-        let mut item = |index: usize| match (self.items.get(index), &zeros) {
+        let mut blank = None;
+        let mut item = |index: usize| match (self.items.get(index), &blank) {
             (None, _) => fail!("the index {index} is past the size {}", self.items.len()),
             (Some(Some(item)), _) | (_, Some(item)) => Ok(item.clone()),
-            _ => {
-                let dims = self.item_dims(hint)?;
-                let count = checked_len(self.dtype, &dims)?;
-                let made = dispatch!(self.dtype, T in any => Tensor::new(&dims, vec![T::default(); count]))?;
-                Ok(zeros.insert(made.with_dtype(self.dtype)?).clone())
-            }
+            _ => Ok(blank.insert(zeros(self.dtype, &self.item_dims(hint)?)?).clone()),
         };
         places.iter().map(|&index| item(index)).collect()
     }
@@ -134,8 +125,8 @@ impl Collection {
     fn stack(&self, places: &[usize], hint: &Shape) -> TensorResult<Value> {
         let items = self.items(places, hint)?;
         let dims = items.first().map_or_else(|| self.item_dims(hint), |item| Ok(item.dims().to_vec()))?;
-        ensure!(items.iter().all(|item| item.dims() == dims), "the items have different shapes");
-        Ok(joined(self.dtype, &[&[items.len()], &dims[..]].concat(), &items)?.into())
+        let rows = items.iter().map(|item| item.reshaped(&[&[1], item.dims()].concat()));
+        joined(self.dtype, &dims, &rows.collect::<TensorResult<Vec<_>>>()?)
     }
 
     /// The items joined along their first axis, and each one's length. `row` is what is known of the other axes.
@@ -143,10 +134,8 @@ impl Collection {
         let items = self.items(&self.all(), &Shape::UNKNOWN)?;
         let row = items.first().map_or(row, |item| Some(item.dims().get(1..)?.to_vec()));
         let Some(row) = row else { fail!("the items are scalars, or there are none and their shape is not known") };
-        ensure!(items.iter().all(|item| item.dims().get(1..) == Some(&row)), "the items have different shapes");
-        let rows = items.iter().fold(0, |rows: usize, item| rows.saturating_add(item.dims()[0]));
-        let lengths = Tensor::vector(items.iter().map(|item| item.dims()[0] as i64).collect());
-        Ok(vec![joined(self.dtype, &[&[rows], &row[..]].concat(), &items)?.into(), lengths.into()])
+        let all = joined(self.dtype, &row, &items)?;
+        Ok(vec![all, Tensor::vector(items.iter().map(|item| item.dims()[0] as i64).collect()).into()])
     }
 }
 

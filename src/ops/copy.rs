@@ -143,7 +143,7 @@ pub(super) fn strided(input: &Tensor, dims: &[usize], start: usize, strides: &[i
 }
 
 /// `count` slices along an axis, from `start` on, `step` apart. They must exist.
-pub(super) fn along(input: &Tensor, axis: usize, start: usize, count: usize, step: isize) -> TensorResult<Tensor> {
+pub(crate) fn along(input: &Tensor, axis: usize, start: usize, count: usize, step: isize) -> TensorResult<Tensor> {
     let (mut dims, mut strides) = (input.dims().to_vec(), strides(input.dims()));
     let start = start * strides[axis] as usize;
     (dims[axis], strides[axis]) = (count, strides[axis] * step);
@@ -167,7 +167,7 @@ pub(crate) fn broadcast_to(input: &Tensor, dims: &[usize]) -> TensorResult<Tenso
 }
 
 /// Joins tensors, at least one, whose sizes agree on every other axis.
-pub(super) fn concat(parts: &[&Tensor], axis: usize) -> TensorResult<Tensor> {
+pub(crate) fn concat(parts: &[&Tensor], axis: usize) -> TensorResult<Tensor> {
     let mut dims = parts[0].dims().to_vec();
     dims[axis] = parts.iter().fold(0, |total: usize, part| total.saturating_add(part.dims()[axis]));
     let (outer, _, inner) = around(&dims, axis);

@@ -9,7 +9,7 @@ mod attr;
 mod broadcast;
 mod call;
 mod combine;
-mod copy;
+pub(crate) mod copy;
 mod fact;
 #[cfg(test)]
 mod oracle;

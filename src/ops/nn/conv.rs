@@ -3,8 +3,9 @@
 use super::einsum::rearrange;
 use super::wide::{ROWS_PER_TASK, Wide, fill_blocks, multiply};
 use super::window::{Sweep, Window};
+use crate::ops::cast::cast;
 use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics};
-use crate::tensor::{DType, Dim, Shape, Tensor, TensorResult};
+use crate::tensor::{Dim, Shape, Tensor, TensorResult};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("Conv2D", convolution_shape, convolution),
@@ -70,7 +71,7 @@ fn convolve(op: &Operation, image: &Tensor, filter: &Tensor) -> TensorResult<Vec
     }
     let dims = window.output_dims(&sweep, image.dims()[0], outputs);
     let result = widened!(image.dtype(), T in real => {
-        let mut result = T::zeros(image.dtype(), &dims)?;
+        let mut result = T::zeros(&dims)?;
         let layer = Layer { sweep, filter: &T::read(filter)?, channels, outputs };
         if is_depthwise(op) {
             layer.depthwise(&window.read(image)?, &mut result);
@@ -183,7 +184,7 @@ fn transposed(call: &Call) -> TensorResult<Vec<Tensor>> {
     let fits = dims[window.channel_axis()] == channels && window.output_dims(&sweep, dims[0], outputs) == source.dims();
     ensure!(fits, "convolving {dims:?} with {:?} does not give {:?}", filter.dims(), source.dims());
     let result = widened!(source.dtype(), T in real => {
-        let mut image = T::zeros(source.dtype(), &dims)?;
+        let mut image = T::zeros(&dims)?;
         if !image.is_empty() {
             let layer = Layer { sweep, filter: &T::read(filter)?, channels, outputs };
             layer.transposed(dims[0], &window.read(source)?, &mut image);
@@ -218,10 +219,7 @@ fn fused(call: &Call) -> TensorResult<Vec<Tensor>> {
     ensure!(matches!(pads[..], [0, 0, _, _, _, _, 0, 0]), "only rows and columns can be padded, not {pads:?}");
     ensure!(image.dims().get(3) == filter.dims().get(2), "the filter does not fit the channels");
     if call.inputs.len() == 4 {
-        image = resize_step(call.op)?.evaluate(&call.inputs[..2])?.remove(0);
-        if filter.dtype() != DType::FLOAT {
-            image = Tensor::from_f64s(filter.dtype(), image.dims(), &image.to_f64s()?)?;
-        }
+        image = cast(&resize_step(call.op)?.evaluate(&call.inputs[..2])?[0], filter.dtype())?;
     }
     convolve(call.op, &pad_step(call.op)?.evaluate(&[image, paddings.clone()])?[0], filter)
 }

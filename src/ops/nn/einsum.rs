@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 
 use super::wide::{ROWS_PER_TASK, Wide, fill_blocks, multiply};
+use crate::ops::copy::{Walk, strides};
+use crate::support::{IndexSet, limits};
 use crate::tensor::{DType, Dim, Shape, Tensor, TensorResult};
 
 /// A letter's byte, or from `BROADCAST` up one of the axes that `...` stands for, counted from the last.
@@ -55,7 +57,7 @@ impl Contraction {
         ensure!(broadcast_rank == 0 || output.contains("..."), "the output of `{equation}` needs a `...`");
         let output = labels(output, |_| Some(broadcast_rank))?;
         let given = |label: &Label| *label >= BROADCAST || operands.iter().any(|it: &Vec<_>| it.contains(label));
-        ensure!(output.len() <= crate::support::limits::RANK, "the output of `{equation}` has too many axes");
+        ensure!(output.len() <= limits::RANK, "the output of `{equation}` has too many axes");
         ensure!(output.iter().all(given), "the output of `{equation}` has a label that no input has");
         Ok(Self { operands, output, sizes })
     }
@@ -83,7 +85,7 @@ impl Contraction {
         let sizes: Vec<usize> = self.sizes.iter().map(|size| size.unwrap_or(1)).collect();
         let sizes_of = |labels: &[Label]| labels.iter().map(|&label| sizes[label]).collect::<Vec<_>>();
         let dims = sizes_of(&self.output);
-        let mut product = T::zeros(dtype, &dims)?;
+        let mut product = T::zeros(&dims)?;
         if inputs.iter().any(Tensor::is_empty) {
             return T::write(dtype, &dims, product);
         }
@@ -103,8 +105,8 @@ impl Contraction {
         let left = operand(0, &[&batch[..], &rows, &depth].concat())?;
         let right = operand(1, &[&batch[..], &depth, &columns].concat())?;
         let order = [&batch[..], &rows, &columns].concat();
-        let [batch, rows, depth, columns] = [batch, rows, depth, columns].map(|it| sizes_of(&it).iter().product());
-        let [batch, rows, depth, columns]: [usize; 4] = [batch, rows, depth, columns];
+        let [batch, rows, depth, columns] =
+            [batch, rows, depth, columns].map(|it| sizes_of(&it).iter().product::<usize>());
         product.truncate(batch * rows * columns);
         fill_blocks(&mut product, rows * columns, depth, &|matrix, product| {
             let right = &right[matrix * depth * columns..][..depth * columns];
@@ -118,7 +120,7 @@ impl Contraction {
 }
 
 fn distinct(labels: &[Label]) -> Vec<Label> {
-    labels.iter().copied().collect::<crate::support::IndexSet<_>>().into_iter().collect()
+    labels.iter().copied().collect::<IndexSet<_>>().into_iter().collect()
 }
 
 /// Lays out under the labels `to` what is laid out under `from`. A label that `to` lacks is summed over, and one that
@@ -134,26 +136,20 @@ pub(super) fn rearrange<'a, T: Wide>(
     if values.is_empty() || (from == to && axes == from) {
         return values;
     }
-    let stride = |layout: &[Label], label: Label| -> usize {
-        let places = (0..layout.len()).filter(|&axis| layout[axis] == label);
-        places.map(|axis| layout[axis + 1..].iter().map(|&inner| sizes[inner]).product::<usize>()).sum()
+    let sizes_of = |labels: &[Label]| labels.iter().map(|&label| sizes[label]).collect::<Vec<_>>();
+    let steps = |layout: &[Label]| -> Vec<isize> {
+        let own = strides(&sizes_of(layout));
+        axes.iter().map(|axis| layout.iter().zip(&own).filter(|it| it.0 == axis).map(|it| it.1).sum()).collect()
     };
-    let steps: Vec<_> = axes.iter().map(|&label| (sizes[label], stride(&from, label), stride(&to, label))).collect();
-    let Some((&(run, source_step, target_step), outer)) = steps.split_last() else { return values };
+    let walk = Walk::new(&sizes_of(&axes), [&steps(&from), &steps(&to)]);
+    let [source_step, target_step] = walk.steps.map(isize::unsigned_abs);
     let sums = axes.iter().any(|label| !to.contains(label));
-
-    let mut result = vec![T::zero(); to.iter().map(|&label| sizes[label]).product()];
-    for mut line in 0..outer.iter().map(|step| step.0).product() {
-        let (mut source, mut target) = (0, 0);
-        for &(size, source_step, target_step) in outer.iter().rev() {
-            source += line % size * source_step;
-            target += line % size * target_step;
-            line /= size;
-        }
-        for at in 0..run {
+    let mut result = vec![T::zero(); sizes_of(&to).iter().product()];
+    walk.for_each([0, 0], &mut |[source, target]| {
+        for at in 0..walk.count {
             let (value, slot) = (values[source + at * source_step], &mut result[target + at * target_step]);
             *slot = if sums { *slot + value } else { value };
         }
-    }
+    });
     result.into()
 }

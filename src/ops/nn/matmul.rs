@@ -1,8 +1,9 @@
 //! Matrix products and `Einsum`.
 
 use super::einsum::Contraction;
+use crate::ops::cast::is_complex;
 use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics};
-use crate::tensor::{DType, Shape, Tensor, TensorResult};
+use crate::tensor::{Shape, Tensor, TensorResult};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("MatMul", product_shape, product),
@@ -37,7 +38,7 @@ fn product(call: &Call) -> TensorResult<Vec<Tensor>> {
         ensure!(same_batch, "the batches of {} and {} differ", left.shape(), right.shape());
     }
     let dtype = call.op.attr("Tout").and_then(Attr::dtype).unwrap_or(call.inputs[0].dtype());
-    let complex = matches!(dtype, DType::COMPLEX64 | DType::COMPLEX128);
+    let complex = is_complex(dtype);
     let conjugate = ["adj_x", "adj_y"].map(|flag| complex && call.op.attr(flag).and_then(Attr::bool) == Some(true));
     Ok(vec![widened!(dtype, T in number => contraction.evaluate::<T>(call.inputs, conjugate, dtype))?])
 }

@@ -47,7 +47,7 @@ fn pool<T: Wide>(
     let sweep = window.sweep(image.dims(), &taps)?;
     let channels = image.dims()[window.channel_axis()];
     let dims = window.output_dims(&sweep, image.dims()[0], channels);
-    let (values, mut result) = (window.read::<T>(image)?, T::zeros(image.dtype(), &dims)?);
+    let (values, mut result) = (window.read::<T>(image)?, T::zeros(&dims)?);
     ensure!(result.is_empty() || !image.is_empty(), "there is only padding to pool");
     fill_blocks(&mut result, channels, taps.iter().fold(1, |all, &it| it.saturating_mul(all)), &|pixel, pooled| {
         let mut count = 0;

@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::num::Wrapping;
 
-use half::{bf16, f16};
+use bytemuck::Pod;
 use ndarray::LinalgScalar;
-use num_complex::{Complex32, Complex64};
+use num_complex::Complex64;
 use rayon::prelude::*;
 
+use crate::ops::cast::cast;
 use crate::support::parallel;
-use crate::tensor::{DType, Tensor, TensorResult, checked_len};
+use crate::tensor::{DType, Element, Tensor, TensorResult, checked_len};
 
 /// Like `dispatch!`, but `T` is the [`Wide`] type for `dtype`. The classes are `float`, `real` and `number`.
 macro_rules! widened {
@@ -40,72 +41,46 @@ macro_rules! widened {
     }};
 }
 
-pub(super) trait Wide: LinalgScalar + Send + Sync {
-    fn read(tensor: &Tensor) -> TensorResult<Cow<'_, [Self]>>;
+pub(super) trait Wide: LinalgScalar + Pod + Send + Sync {
+    /// The element type with the same bits.
+    type Stored: Element + Pod;
+
+    fn read(tensor: &Tensor) -> TensorResult<Cow<'_, [Self]>> {
+        Ok(match tensor.values::<Self::Stored>() {
+            Ok(values) => bytemuck::cast_slice(values).into(),
+            Err(_) => bytemuck::pod_collect_to_vec(cast(tensor, Self::Stored::DTYPE)?.values::<Self::Stored>()?).into(),
+        })
+    }
 
     /// Rounds or wraps the values into a tensor of `dtype`.
-    fn write(dtype: DType, dims: &[usize], values: Vec<Self>) -> TensorResult<Tensor>;
+    fn write(dtype: DType, dims: &[usize], values: Vec<Self>) -> TensorResult<Tensor> {
+        cast(&Tensor::new::<Self::Stored>(dims, bytemuck::cast_vec(values))?, dtype)
+    }
 
     fn conjugate(self) -> Self {
         self
     }
 
-    /// Room for a result of `dtype`, unless that is past the limit.
-    fn zeros(dtype: DType, dims: &[usize]) -> TensorResult<Vec<Self>> {
-        let wider = if dtype.is_float() { DType::FLOAT } else { DType::INT64 };
-        checked_len(wider, dims)?;
-        Ok(vec![Self::zero(); checked_len(dtype, dims)?])
+    /// Room for a result, unless that is past the limit.
+    fn zeros(dims: &[usize]) -> TensorResult<Vec<Self>> {
+        Ok(vec![Self::zero(); checked_len(Self::Stored::DTYPE, dims)?])
     }
 }
 
 impl Wide for f32 {
-    fn read(tensor: &Tensor) -> TensorResult<Cow<'_, [Self]>> {
-        let converted = || Ok(tensor.to_f64s()?.into_iter().map(|value| value as f32).collect());
-        tensor.values().map(Cow::Borrowed).or_else(|_| converted())
-    }
-
-    fn write(dtype: DType, dims: &[usize], values: Vec<Self>) -> TensorResult<Tensor> {
-        match dtype {
-            DType::HALF => Tensor::new(dims, values.into_iter().map(f16::from_f32).collect()),
-            DType::BFLOAT16 => Tensor::new(dims, values.into_iter().map(bf16::from_f32).collect()),
-            _ => Tensor::new(dims, values)?.with_dtype(dtype),
-        }
-    }
+    type Stored = Self;
 }
 
 impl Wide for f64 {
-    fn read(tensor: &Tensor) -> TensorResult<Cow<'_, [Self]>> {
-        tensor.values().map(Cow::Borrowed).or_else(|_| tensor.to_f64s().map(Cow::Owned))
-    }
-
-    fn write(dtype: DType, dims: &[usize], values: Vec<Self>) -> TensorResult<Tensor> {
-        Tensor::new(dims, values)?.with_dtype(dtype)
-    }
+    type Stored = Self;
 }
 
 impl Wide for Wrapping<i64> {
-    fn read(tensor: &Tensor) -> TensorResult<Cow<'_, [Self]>> {
-        Ok(tensor.to_i64s()?.into_iter().map(Wrapping).collect())
-    }
-
-    fn write(dtype: DType, dims: &[usize], values: Vec<Self>) -> TensorResult<Tensor> {
-        Tensor::from_i64s(dtype, dims, &values.into_iter().map(|value| value.0).collect::<Vec<_>>())
-    }
+    type Stored = i64;
 }
 
 impl Wide for Complex64 {
-    fn read(tensor: &Tensor) -> TensorResult<Cow<'_, [Self]>> {
-        let widen = |value: &Complex32| Self::new(value.re.into(), value.im.into());
-        tensor.values().map(Cow::Borrowed).or_else(|_| Ok(tensor.values()?.iter().map(widen).collect()))
-    }
-
-    fn write(dtype: DType, dims: &[usize], values: Vec<Self>) -> TensorResult<Tensor> {
-        let narrow = |value: Self| Complex32::new(value.re as f32, value.im as f32);
-        match dtype {
-            DType::COMPLEX64 => Tensor::new(dims, values.into_iter().map(narrow).collect()),
-            _ => Tensor::new(dims, values),
-        }
-    }
+    type Stored = Self;
 
     fn conjugate(self) -> Self {
         self.conj()
