@@ -56,6 +56,7 @@ const FAMILIES: &[&[Semantics]] = &[
     layout::OPS,
     logic::OPS,
     nn::conv::OPS,
+    nn::detect::OPS,
     nn::matmul::OPS,
     nn::normalize::OPS,
     nn::pool::OPS,

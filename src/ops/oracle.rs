@@ -16,7 +16,8 @@ use super::{Attr, FAMILIES, Fact, Known, Operation};
 use crate::tensor::{Constant, DType, Shape, Tensor, checked_len};
 
 /// Only running these tells the size of their output.
-const SIZED_BY_DATA: &[&str] = &["DynamicPartition", "ListDiff", "Unique", "UniqueWithCounts", "Where"];
+const SIZED_BY_DATA: &[&str] =
+    &["DynamicPartition", "ListDiff", "NonMaxSuppression", "Unique", "UniqueWithCounts", "Where"];
 const ODD_INTEGERS: &[i64] =
     &[0, 1, 2, 3, 7, -1, -2, -5, i32::MAX as i64, i32::MIN as i64, 1 << 40, i64::MAX, i64::MIN];
 const ODD_FLOATS: &[f64] = &[0.0, -1.0, 1e-30, 1e30, -1e30, f64::INFINITY, f64::NAN];
@@ -242,7 +243,7 @@ fn rules_give_the_whole_shape_when_all_inputs_are_known() {
         |case, _| {
             let (facts, outputs) = (case.op.infer(&case.facts()), case.outputs.as_ref()?);
             let whole = facts.iter().zip(outputs).all(|(fact, output)| fact.shape == output.shape());
-            let vague = !whole && !SIZED_BY_DATA.contains(&case.op.name());
+            let vague = !whole && !SIZED_BY_DATA.iter().any(|op| case.op.name().starts_with(op));
             contradiction(&facts, outputs).or_else(|| vague.then(|| format!("the rule says only {facts:?}")))
         },
     );

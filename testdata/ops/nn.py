@@ -178,6 +178,24 @@ def resizes() -> None:
         add(op, floats(1, 2, 2, 1), [3, 3], align_corners=True, half_pixel_centers=True)
 
 
+def detection() -> None:
+    boxes, scores = floats(12, 4, low=0, high=1), small(12)
+    add("NonMaxSuppression", boxes, scores, 9, iou_threshold=0.1)
+    for threshold in [0.0, 0.2, 1.0, 1.5]:
+        add("NonMaxSuppressionV2", boxes, scores, 9, threshold)
+    add("NonMaxSuppressionV2", floats(0, 4), floats(0), 3, 0.5)
+    add("NonMaxSuppressionV2", boxes, scores[1:], 3, 0.5)
+    add("NonMaxSuppressionV3", boxes, scores, 9, 0.3, 0.0)
+    for padded in [False, True]:
+        add("NonMaxSuppressionV4", boxes, scores, 9, 0.1, 0.0, pad_to_max_output_size=padded)
+    for method in ["bilinear", "nearest"]:
+        for size in [[3, 2], [1, 1]]:
+            crops = floats(3, 4, low=-0.2, high=1.2)
+            add("CropAndResize", floats(2, 4, 5, 2), crops, [1, 0, 1], size, method=method, extrapolation_value=7)
+    add("CropAndResize", floats(1, 2, 2, 1), floats(0, 4), ints(0), [2, 2])
+    add("CropAndResize", floats(1, 2, 2, 1), floats(1, 4), [1], [2, 2])
+
+
 def quantization() -> None:
     ranges = [tuple(map(np.float32, pair)) for pair in [(-1.1, 2.3), (0.5, 2), (-2, -1), (0, 0), (-1, 1), (1, -1)]]
     for low, high in ranges:
@@ -203,6 +221,6 @@ def quantization() -> None:
         add("Dequantize", levels, *ranges[0], mode=mode, dtype=tf.bfloat16)
 
 
-for family in [products, convolutions, pools, norms, resizes, quantization]:
+for family in [products, convolutions, pools, norms, resizes, detection, quantization]:
     family()
 write(__file__)

@@ -3,6 +3,7 @@
 #[macro_use]
 mod wide;
 pub(super) mod conv;
+pub(super) mod detect;
 mod einsum;
 mod flops;
 pub(super) mod matmul;

@@ -2,7 +2,7 @@
 
 use super::wide::Wide;
 use crate::ops::{Attr, Call, Fact, Inference, Semantics};
-use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len};
+use crate::tensor::{DType, Dim, Shape, Tensor, TensorResult, checked_len};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("ResizeBilinear", resized_shape, bilinear),
@@ -10,10 +10,32 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("ResizeNearestNeighbor", resized_shape, nearest),
 ];
 
+/// What is known of a height and a width that an input gives.
+pub(super) fn new_dims(size: &Fact) -> [Dim; 2] {
+    let sizes = size.elements().unwrap_or_default();
+    [0, 1].map(|axis| sizes.get(axis).copied()??.try_into().ok())
+}
+
+pub(super) fn new_size(size: &Tensor) -> TensorResult<(usize, usize)> {
+    let (1, &[height @ (1..), width @ (1..)]) = (size.rank(), size.values::<i32>()?) else {
+        fail!("expected a positive height and width, found {size:?}")
+    };
+    Ok((height as usize, width as usize))
+}
+
 fn resized_shape(node: &Inference) -> Option<Vec<Fact>> {
-    let sizes = node.inputs[1].elements().unwrap_or_default();
-    let size = |axis: usize| sizes.get(axis).copied()??.try_into().ok();
-    Some(vec![Fact::shaped(Shape::new([node.shape(0).dim(0), size(0), size(1), node.shape(0).dim(3)]))])
+    let [height, width] = new_dims(&node.inputs[1]);
+    Some(vec![Fact::shaped(Shape::new([node.shape(0).dim(0), height, width, node.shape(0).dim(3)]))])
+}
+
+/// The pixels on both sides of a place, and how far the place is from the first.
+type Neighbours = (usize, usize, f32);
+
+/// The value between four pixels, which `read` gives by row and column.
+pub(super) fn interpolate(read: impl Fn(usize, usize) -> f32, rows: Neighbours, columns: Neighbours) -> f32 {
+    let between = |from: f32, to: f32, fraction: f32| from + (to - from) * fraction;
+    let along = |row| between(read(row, columns.0), read(row, columns.1), columns.2);
+    between(along(rows.0), along(rows.1), rows.2)
 }
 
 /// How places along one axis of the result map to the image.
@@ -46,8 +68,7 @@ impl Axis {
         self.clamp(if self.align_corners { self.scaled(place).round() } else { self.scaled(place) })
     }
 
-    /// The two neighbours, and how far the place is from the first.
-    fn linear(self, place: usize) -> (usize, usize, f32) {
+    fn linear(self, place: usize) -> Neighbours {
         let source = self.source(place);
         (self.clamp(source.floor()), self.clamp(source.ceil()), source - source.floor())
     }
@@ -85,13 +106,11 @@ impl Resize {
         let &[batch, height @ (1..), width @ (1..), channels @ (1..)] = image.dims() else {
             fail!("expected images of rank 4 that are not empty, found {:?}", image.dims())
         };
-        let (1, &[new_height @ (1..), new_width @ (1..)]) = (size.rank(), size.values::<i32>()?) else {
-            fail!("expected a positive height and width, found {size:?}")
-        };
+        let (new_height, new_width) = new_size(size)?;
         let align_corners = call.op.required("align_corners", Attr::bool)?;
         let half_pixel_centers = call.op.required("half_pixel_centers", Attr::bool)?;
         ensure!(!(align_corners && half_pixel_centers), "`align_corners` and `half_pixel_centers` exclude each other");
-        let axis = |input, output| Axis { input, output: output as usize, align_corners, half_pixel_centers };
+        let axis = |input, output| Axis { input, output, align_corners, half_pixel_centers };
         let resize = Self { batch, rows: axis(height, new_height), columns: axis(width, new_width), channels };
         checked_len(result, &resize.dims())?;
         Ok(resize)
@@ -139,10 +158,8 @@ fn bilinear(call: &Call) -> TensorResult<Vec<Tensor>> {
     if resize.dims() == call.inputs[0].dims() {
         return Ok(vec![Tensor::new(&resize.dims(), images.into_owned())?]);
     }
-    let between = |from: f32, to: f32, fraction: f32| from + (to - from) * fraction;
-    let values = resize.sample(&images, Axis::linear, |image, &(top, bottom, down), &(left, right, across)| {
-        let along = |row| between(image[resize.offset(row, left)], image[resize.offset(row, right)], across);
-        between(along(top), along(bottom), down)
+    let values = resize.sample(&images, Axis::linear, |image, &rows, &columns| {
+        interpolate(|row, column| image[resize.offset(row, column)], rows, columns)
     });
     Ok(vec![Tensor::new(&resize.dims(), values)?])
 }
