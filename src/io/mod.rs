@@ -4,6 +4,7 @@ pub(crate) mod checkpoint;
 mod foreign;
 pub(crate) mod format;
 pub(crate) mod map;
+mod numpy;
 pub(crate) mod save;
 pub(crate) mod saved_model;
 pub(crate) mod text;
@@ -14,6 +15,7 @@ use std::path::Path;
 use bytes::Bytes;
 
 use self::format::Container;
+pub use self::numpy::{read_npy, read_npz};
 use self::text::TextWriter;
 use crate::graph::{Encoded, Graph};
 use crate::{Error, Result};
