@@ -1,14 +1,37 @@
 //! Makes a TensorFlow graph fit to deploy, without TensorFlow.
+//!
+//! Load a [`model::Model`], run a [`pipeline::Pipeline`] on its [`graph::Graph`], and save it. To add a transform of
+//! your own, write a [`pattern::Rule`], put it in a [`transforms::Registry`] and hand that to [`cli::transform_graph`].
 
+#![warn(missing_docs)]
+
+// Each module uses only those before it.
 mod support;
+
 #[macro_use]
 pub mod tensor;
-pub mod interpreter;
-pub mod io;
+
 pub mod ops;
 
 pub mod graph;
 
+pub mod io;
+
+mod analysis;
+
+pub mod interpreter;
+
+pub mod pattern;
+
+pub mod transforms;
+
+pub mod model;
+
+pub mod pipeline;
+
+pub mod cli;
+
 pub use support::error::{Error, Result};
 pub use support::interrupt::Interrupt;
+pub use support::log::Log;
 pub use support::parallel::set_threads;

@@ -44,6 +44,38 @@ impl Graph {
         &self.state.outputs
     }
 
+    /// Names the tensors that will be fed and fetched. Transforms keep their names and meaning. An empty list leaves
+    /// what was declared before.
+    pub fn declare(&mut self, inputs: &[impl AsRef<str>], outputs: &[impl AsRef<str>]) -> Result<()> {
+        let fed = self.ports(inputs).map_err(|error| error.within("inputs"))?;
+        let fetched = self.ports(outputs).map_err(|error| error.within("outputs"))?;
+        if !fed.is_empty() {
+            self.set_fed(fed);
+        }
+        if !fetched.is_empty() {
+            self.set_fetched(fetched);
+        }
+        Ok(())
+    }
+
+    fn ports(&self, names: &[impl AsRef<str>]) -> Result<Vec<Port>> {
+        names
+            .iter()
+            .map(|name| name.as_ref().trim())
+            .filter(|name| !name.is_empty())
+            .map(|name| self.port(name))
+            .collect()
+    }
+
+    /// The first few names, for a message.
+    pub(crate) fn list_ports(&self, ports: &[Port]) -> String {
+        const MOST_LISTED: usize = 10;
+        let mut names: Vec<_> =
+            ports.iter().take(MOST_LISTED).map(|&port| format!("`{}`", self.port_name(port))).collect();
+        names.extend((ports.len() > MOST_LISTED).then(|| format!("and {} more", ports.len() - MOST_LISTED)));
+        if names.is_empty() { "none".into() } else { names.join(", ") }
+    }
+
     pub(crate) fn set_fed(&mut self, ports: impl IntoIterator<Item = Port>) {
         let ports = ports.into_iter().collect::<IndexSet<_>>().into_iter().collect();
         for old in std::mem::replace(&mut self.state.inputs, ports) {

@@ -70,6 +70,18 @@ impl Library {
         self.functions.insert(function.name().into(), Arc::new(function));
     }
 
+    /// The function that a node plainly calls, with the attributes that it passes.
+    pub fn callee(&self, node: &Node) -> Option<NameAttrList> {
+        if matches!(node.op(), "PartitionedCall" | "StatefulPartitionedCall") {
+            return node.attr("f")?.functions().pop();
+        }
+        let name = self.get(node.op())?.name().to_owned();
+        let attrs = node.operation.attrs().iter();
+        let attr =
+            attrs.map(|(name, attr)| (name.to_owned(), tensorflow_protos::AttrValue { value: attr.value() })).collect();
+        Some(NameAttrList { name, attr })
+    }
+
     /// The functions that a node calls or names, by their place in the library.
     fn callees(&self, node: &Node) -> Vec<usize> {
         let mut found: Vec<_> = self.functions.get_index_of(node.op()).into_iter().collect();
@@ -203,9 +215,9 @@ impl Graph {
         for function in library.functions().filter(is_editable) {
             let mut edited = function.clone();
             let body = edited.body_mut();
-            body.state.library = library.clone();
+            (body.state.library, body.state.inlined_nodes) = (library.clone(), self.state.inlined_nodes);
             edit(body).map_err(|error| error.within(format_args!("in function `{}`", function.name())))?;
-            body.state.library = Arc::default();
+            (body.state.library, self.state.inlined_nodes) = (Arc::default(), body.state.inlined_nodes);
             if body.revision() != function.body().revision() {
                 self.library_mut().insert(edited);
             }

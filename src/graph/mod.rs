@@ -64,6 +64,8 @@ struct State {
     is_function_body: bool,
     /// Whether nodes are written in execution order, not in the order in which they were read.
     sorted: bool,
+    /// Nodes added by inlining, in this graph and its functions.
+    inlined_nodes: usize,
     /// Counts edits.
     revision: u64,
 }
@@ -116,6 +118,14 @@ impl Graph {
     /// Differs from an earlier value if the graph has been edited since.
     pub(crate) fn revision(&self) -> u64 {
         self.state.revision
+    }
+
+    pub(crate) fn inlined_nodes(&self) -> usize {
+        self.state.inlined_nodes
+    }
+
+    pub(crate) fn count_inlined(&mut self, nodes: usize) {
+        self.state.inlined_nodes += nodes;
     }
 
     /// What was wrong with the file and has been set right.

@@ -3,6 +3,7 @@
 pub(crate) mod error;
 pub(crate) mod interrupt;
 pub(crate) mod limits;
+pub(crate) mod log;
 pub(crate) mod parallel;
 pub(crate) mod suggest;
 pub(crate) mod wire;

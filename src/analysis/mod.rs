@@ -1,0 +1,120 @@
+//! What can be known of a graph without running it. Nothing here edits the graph.
+//!
+//! Answers are worked out on demand, from a node's predecessors, and remembered.
+
+mod deciders;
+mod evident;
+mod facts;
+mod liveness;
+mod memo;
+mod scope;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Deref;
+
+pub(crate) use deciders::{Decider, deciders};
+pub(crate) use evident::{evident_inputs, evident_outputs};
+pub(crate) use facts::unpacks_weights;
+pub(crate) use liveness::{Effects, Place};
+pub(crate) use scope::Scope;
+
+use crate::graph::{Graph, Node, NodeId, Port};
+use crate::ops::Fact;
+use crate::tensor::{Constant, DType, Shape};
+
+/// The answers so far. They stay true while the graph is rewritten, since a rewrite keeps every node's meaning.
+#[derive(Default)]
+pub(crate) struct Analysis {
+    facts: facts::Facts,
+    liveness: liveness::Liveness,
+}
+
+impl Analysis {
+    /// Always for the same graph.
+    pub fn view<'a>(&'a self, graph: &'a Graph) -> View<'a> {
+        View { graph, analysis: self }
+    }
+
+    /// Forgets a node that has been rewritten: more may be known of it now.
+    pub fn forget(&mut self, id: NodeId) {
+        self.facts.forget(id);
+        self.liveness.forget(id);
+    }
+}
+
+/// A [`Graph`] together with what is known of its tensors.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    graph: &'a Graph,
+    analysis: &'a Analysis,
+}
+
+impl Deref for View<'_> {
+    type Target = Graph;
+
+    fn deref(&self) -> &Graph {
+        self.graph
+    }
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn fact(self, port: Port) -> Fact {
+        self.analysis.facts.of(self.graph, port)
+    }
+
+    /// The tensor's element type, if the graph tells.
+    pub fn dtype(self, port: Port) -> Option<DType> {
+        let dtypes = self.graph[port.node].operation().output_dtypes();
+        dtypes.and_then(|dtypes| *dtypes.get(port.index as usize)?).or_else(|| self.fact(port).dtype)
+    }
+
+    /// The tensor's shape, as far as it follows from the graph. `_output_shapes` attributes are not trusted.
+    pub fn shape(self, port: Port) -> Shape {
+        self.fact(port).shape
+    }
+
+    /// The tensor's value, if it is a constant or follows cheaply from constants and shapes.
+    pub fn constant(self, port: Port) -> Option<Constant> {
+        self.fact(port).value().cloned()
+    }
+
+    /// The node that computes a tensor, if that is its first output and the user does not feed it.
+    pub(crate) fn producer(self, port: Port) -> Option<&'a Node> {
+        Some(&self.graph[port.node]).filter(|node| port.index == 0 && !node.is_fed())
+    }
+
+    /// Whether one edge is all that needs the node, so that it goes when that edge does.
+    pub(crate) fn is_single_use(self, id: NodeId) -> bool {
+        self.graph[id].use_count() == 1 && !self.graph[id].is_pinned()
+    }
+
+    /// When a node has run, as a control edge from it sees it.
+    pub(crate) fn place(self, id: NodeId) -> Place {
+        self.analysis.liveness.of_node(self.graph, id)
+    }
+
+    /// When a tensor has a value. It differs from its node's place for the outputs of a `Switch`.
+    pub(crate) fn port_place(self, port: Port) -> Place {
+        self.analysis.liveness.of_port(self.graph, port)
+    }
+
+    /// Whether `outer` is live whenever `inner` is.
+    pub(crate) fn implies(self, inner: Scope, outer: Scope) -> bool {
+        self.analysis.liveness.scopes().implies(inner, outer)
+    }
+
+    /// The scope that is live when both are.
+    pub(crate) fn join(self, a: Scope, b: Scope) -> Scope {
+        self.analysis.liveness.scopes().join(a, b)
+    }
+
+    pub(crate) fn is_in_loop(self, scope: Scope) -> bool {
+        self.analysis.liveness.scopes().frame(scope) != Scope::ALWAYS
+    }
+
+    /// The output that a `Switch` must take because an enclosing branch tests the same predicate.
+    pub(crate) fn decided_branch(self, switch: NodeId) -> Option<u32> {
+        self.analysis.liveness.decided_branch(self.graph, switch)
+    }
+}

@@ -1,0 +1,32 @@
+//! Ways to read a flag's value that the programs share.
+
+use std::path::PathBuf;
+
+use clap::builder::{BoolishValueParser, PathBufValueParser, TypedValueParser};
+use clap::{Arg, ArgAction};
+
+/// A path with a leading `~` expanded, which a shell does not do after `--flag=`.
+pub(super) fn path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(|path| match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path,
+    })
+}
+
+/// Lets every switch be written `--flag`, `--flag=true` or `--flag=false`, as TensorFlow's programs do.
+pub(super) fn with_optional_value(flag: Arg) -> Arg {
+    if !matches!(flag.get_action(), ArgAction::SetTrue) {
+        return flag;
+    }
+    let flag = flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_parser(BoolishValueParser::new());
+    flag.value_name("BOOL")
+        .default_value("false")
+        .default_missing_value("true")
+        .hide_default_value(true)
+        .hide_possible_values(true)
+}
+
+/// The items of a list between commas. Blanks around them, and empty items, do not count.
+pub(super) fn names(list: &str) -> Vec<String> {
+    list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+}

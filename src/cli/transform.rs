@@ -1,0 +1,89 @@
+//! `transform_graph`.
+
+use std::path::PathBuf;
+
+use super::load::LoadFlags;
+use super::{console, flags};
+use crate::io::{self, Format};
+use crate::model::Model;
+use crate::pipeline::{Event, Pipeline, StepReport};
+use crate::transforms::Registry;
+use crate::{Error, Result};
+
+/// Rewrites a TensorFlow graph so that it is fit to deploy.
+#[derive(clap::Parser)]
+#[command(name = "transform_graph", version, rename_all = "snake_case", args_override_self = true)]
+#[command(arg_required_else_help = true, mut_args = flags::with_optional_value)]
+pub(super) struct Flags {
+    /// The model to read
+    #[arg(long, value_name = "PATH", value_parser = flags::path())]
+    in_graph: Option<PathBuf>,
+    /// The graph file to write; it may be the one that is read
+    #[arg(long, value_name = "PATH", value_parser = flags::path())]
+    out_graph: Option<PathBuf>,
+    #[command(flatten)]
+    load: LoadFlags,
+    /// What to do, in order: `name name(key=value, key="quoted, value")`
+    #[arg(long, default_value = Pipeline::DEFAULT)]
+    transforms: String,
+    /// Write protobuf's text format instead of the binary one
+    #[arg(long)]
+    output_as_text: bool,
+    /// Show every transform with its arguments, and exit
+    #[arg(long)]
+    list_transforms: bool,
+    /// Show only warnings and errors
+    #[arg(long)]
+    quiet: bool,
+    /// Also say why candidates for a rewrite were left as they are
+    #[arg(long)]
+    verbose: bool,
+    /// How many threads to use [default: RAYON_NUM_THREADS, or else one for each CPU]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(..=1024))]
+    threads: Option<u16>,
+}
+
+pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
+    if flags.list_transforms {
+        return console::result(registry).map(|()| 0);
+    }
+    let pipeline = Pipeline::parse(&flags.transforms, registry)?;
+    let missing = |flag| Error::Usage(format!("--{flag}=PATH is missing; see --help"));
+    let in_graph = flags.in_graph.as_ref().ok_or_else(|| missing("in_graph"))?;
+    let out_graph = flags.out_graph.as_ref().ok_or_else(|| missing("out_graph"))?;
+    io::save::check_writable(out_graph)?;
+    crate::set_threads(flags.threads.unwrap_or(0).into());
+
+    let Model { mut graph, warnings, .. } = Model::load(in_graph, &flags.load.options())?;
+    warnings.iter().for_each(console::warning);
+    let width = pipeline.names().map(str::len).max().unwrap_or(0);
+    pipeline.run_observed(&mut graph, &mut |event| {
+        if let Event::Finished { report, .. } = event {
+            show(report, width, &flags);
+        }
+        Ok(())
+    })?;
+
+    let mut warnings = Vec::new();
+    io::write_graph(
+        &graph,
+        out_graph,
+        if flags.output_as_text { Format::Text } else { Format::Binary },
+        &mut warnings,
+    )?;
+    warnings.iter().for_each(console::warning);
+    Ok(0)
+}
+
+fn show(report: &StepReport, width: usize, flags: &Flags) {
+    let StepReport { name, nodes_before, nodes_after, log, .. } = report;
+    if !flags.quiet {
+        let milliseconds = report.time.as_secs_f64() * 1e3;
+        console::status(format_args!(
+            "{name:width$}  {nodes_before:>6} -> {nodes_after:>6} nodes  {milliseconds:>7.1} ms"
+        ));
+        let kept = if flags.verbose { log.kept() } else { Vec::new() };
+        log.notes().iter().chain(&kept).for_each(|line| console::status(format_args!("  {line}")));
+    }
+    log.warnings().iter().for_each(console::warning);
+}

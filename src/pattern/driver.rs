@@ -1,0 +1,104 @@
+//! Applies rules until none fits.
+
+use super::rewrite::Reason;
+use super::{Editor, Match, Pattern, Rewrite, Skip, View};
+use crate::graph::{Graph, NodeId};
+use crate::support::interrupt;
+use crate::{Error, Log, Result};
+
+/// Sound rules need a few rewrites a node. Rules that undo each other would never stop.
+const MOST_REWRITES_PER_NODE: usize = 64;
+
+type Action<'a> = dyn Fn(View, &Match) -> Result<Rewrite, Skip> + 'a;
+
+/// A pattern, and what to make of each place where it fits.
+pub struct Rule<'a> {
+    subject: &'static str,
+    pattern: Pattern,
+    action: Box<Action<'a>>,
+}
+
+impl<'a> Rule<'a> {
+    /// `subject` names the candidates in the plural, for lines such as "12 batch norms kept: ...".
+    pub fn new(
+        subject: &'static str,
+        pattern: Pattern,
+        action: impl Fn(View, &Match) -> Result<Rewrite, Skip> + 'a,
+    ) -> Self {
+        Self { subject, pattern, action: Box::new(action) }
+    }
+
+    /// Tries each way in which the pattern fits. The first reason given is the one reported.
+    fn attempt(&self, editor: &mut Editor, id: NodeId) -> Result<Vec<NodeId>, Skip> {
+        let mut skip = Skip::SILENTLY;
+        for found in self.pattern.matches(editor.view(), id) {
+            match (self.action)(editor.view(), &found).and_then(|rewrite| editor.apply(rewrite)) {
+                Ok(touched) => return Ok(touched),
+                Err(reason) if skip == Skip::SILENTLY => skip = reason,
+                Err(_) => {}
+            }
+        }
+        Err(skip)
+    }
+}
+
+/// Rewrites the graph, and the functions that it calls, until no rule fits. Earlier rules are tried first.
+pub fn apply_rules(graph: &mut Graph, rules: &[Rule], log: &mut Log) -> Result<()> {
+    graph.edit_with_bodies(|body| settle(body, log, |body, log| sweep(body, rules, log)))
+}
+
+/// Repeats `pass` while it changes the graph. Only the last pass's reasons are logged: they are the ones that hold.
+pub(crate) fn settle(
+    graph: &mut Graph,
+    log: &mut Log,
+    mut pass: impl FnMut(&mut Graph, &mut Log) -> Result<()>,
+) -> Result<()> {
+    loop {
+        let (revision, mut reasons) = (graph.revision(), Log::default());
+        pass(graph, &mut reasons)?;
+        if graph.revision() == revision {
+            log.absorb(reasons);
+            return Ok(());
+        }
+    }
+}
+
+/// Visits every node once in execution order, so that one rewrite opens the way for the next. Whatever a rewrite
+/// adds or changes joins the worklist at once.
+pub(crate) fn sweep(graph: &mut Graph, rules: &[Rule], log: &mut Log) -> Result<()> {
+    if !graph.nodes().any(|(_, node)| rules.iter().any(|rule| rule.pattern.admits(node.op()))) {
+        return Ok(());
+    }
+    let mut worklist = graph.execution_order();
+    worklist.reverse();
+    let (size, mut rewrites) = (graph.len() + 1024, 0);
+    let mut editor = Editor::new(graph);
+    while let Some(id) = worklist.pop() {
+        interrupt::check()?;
+        if let Some(touched) = editor.drop_dead_inputs(id) {
+            worklist.extend(touched.into_iter().rev());
+            continue;
+        }
+        for rule in rules {
+            let Some(node) = editor.graph.get(id) else { break };
+            if !rule.pattern.admits(node.op()) {
+                continue;
+            }
+            match rule.attempt(&mut editor, id) {
+                Ok(touched) => {
+                    rewrites += 1;
+                    if rewrites > MOST_REWRITES_PER_NODE * (size + editor.graph.inlined_nodes()) {
+                        return Err(Error::Transform(format!("the rules for {} never settle", rule.subject)));
+                    }
+                    worklist.extend(touched.into_iter().rev());
+                    break;
+                }
+                Err(Skip(Reason::Fatal(message))) => return Err(Error::Transform(message)),
+                Err(Skip(Reason::Kept(reason))) => log.keep(rule.subject, &reason, editor.graph[id].name()),
+                Err(Skip(Reason::NoCandidate)) => {}
+            }
+        }
+    }
+    editor.finish();
+    Ok(())
+}
