@@ -7,10 +7,14 @@ use clap::{Arg, ArgAction};
 
 /// A path with a leading `~` expanded, which a shell does not do after `--flag=`.
 pub(super) fn path() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().map(|path| match (path.strip_prefix("~"), std::env::home_dir()) {
+    PathBufValueParser::new().map(expand_home)
+}
+
+pub(super) fn expand_home(path: PathBuf) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path,
-    })
+    }
 }
 
 /// Lets every switch be written `--flag`, `--flag=true` or `--flag=false`, as TensorFlow's programs do.

@@ -4,6 +4,7 @@ mod console;
 mod flags;
 mod load;
 mod transform;
+mod verify;
 
 use std::ffi::OsString;
 

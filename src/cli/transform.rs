@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::load::LoadFlags;
+use super::verify::{self, VerifyFlags};
 use super::{console, flags};
 use crate::io::{self, Format};
 use crate::model::Model;
@@ -41,6 +42,11 @@ pub(super) struct Flags {
     /// How many threads to use [default: RAYON_NUM_THREADS, or else one for each CPU]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(..=1024))]
     threads: Option<u16>,
+    /// Run the graph before and after on the same inputs, and write nothing unless the results agree
+    #[arg(long)]
+    verify: bool,
+    #[command(flatten)]
+    verification: VerifyFlags,
 }
 
 pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
@@ -53,9 +59,11 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
     let out_graph = flags.out_graph.as_ref().ok_or_else(|| missing("out_graph"))?;
     io::save::check_writable(out_graph)?;
     crate::set_threads(flags.threads.unwrap_or(0).into());
+    let verify_options = flags.verification.options(flags.verify)?;
 
     let Model { mut graph, warnings, .. } = Model::load(in_graph, &flags.load.options())?;
     warnings.iter().for_each(console::warning);
+    let baseline = verify_options.map(|options| (graph.clone(), options));
     let width = pipeline.names().map(str::len).max().unwrap_or(0);
     pipeline.run_observed(&mut graph, &mut |event| {
         if let Event::Finished { report, .. } = event {
@@ -63,6 +71,8 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
         }
         Ok(())
     })?;
+    let verification = baseline.map(|(original, options)| pipeline.verify(&original, &graph, &options)).transpose()?;
+    verification.iter().filter(|_| !flags.quiet).for_each(verify::show);
 
     let mut warnings = Vec::new();
     io::write_graph(

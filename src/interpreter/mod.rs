@@ -9,13 +9,16 @@ mod random;
 #[cfg(test)]
 mod tests;
 mod value;
+mod verify;
 
 use crate::graph::{Graph, Port};
 use crate::tensor::Tensor;
 use crate::{Error, Result};
 use machine::Machine;
 use plan::Plan;
+pub(crate) use random::renames_random_op;
 use value::Value;
+pub use verify::{Baseline, OutputCheck, Verification, VerifyOptions, verify};
 
 /// Computes the tensors named in `fetches`, running only the nodes that they need. Any tensor outside a loop may be
 /// fed. Random ops draw the same numbers in every run, though not TensorFlow's.

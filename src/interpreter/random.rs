@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::value::Value;
+use crate::graph::Graph;
 use crate::ops::{Attr, Operation};
 use crate::support::HashMap;
 use crate::tensor::{DType, Tensor, TensorResult, checked_len};
@@ -25,6 +26,11 @@ fn uniform(rng: &mut Rng, dtype: DType) -> f64 {
 
 fn normal(rng: &mut Rng) -> f64 {
     (-2.0 * libm::log(1.0 - rng.f64())).sqrt() * libm::cos(std::f64::consts::TAU * rng.f64())
+}
+
+/// Whether `rewritten` has a random op under a name that `original` does not know, so that the two draw differently.
+pub(crate) fn renames_random_op(original: &Graph, rewritten: &Graph) -> bool {
+    rewritten.nodes().any(|(_, node)| Random::draws_for(node.operation()) && original.find(node.name()).is_none())
 }
 
 pub(super) struct Random {

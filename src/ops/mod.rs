@@ -19,7 +19,7 @@ mod signature;
 
 mod binary;
 mod blocks;
-mod cast;
+pub(crate) mod cast;
 mod diagonal;
 mod gather;
 mod generate;

@@ -4,6 +4,7 @@ mod grammar;
 mod run;
 #[cfg(test)]
 mod tests;
+mod verify;
 
 pub(crate) use run::Event;
 pub use run::StepReport;

@@ -1,6 +1,6 @@
 //! Ops that shift and scale along the channels: bias, batch norm, local response normalization and softmax.
 
-use num_traits::Float;
+use num_traits::{AsPrimitive, Float};
 
 use super::wide::Wide;
 use super::window::channels_first;
@@ -183,7 +183,7 @@ fn softmax(call: &Call) -> TensorResult<Vec<Tensor>> {
     let logarithmic = call.op.name() == "LogSoftmax";
     widened!(call.inputs[0].dtype(), T in float => map_rows(&call.inputs[0], |row: &mut [T]| {
         let largest = row.iter().copied().fold(T::NEG_INFINITY, T::max);
-        let powers: Vec<f64> = row.iter().map(|&value| libm::exp(f64::from(value - largest))).collect();
+        let powers: Vec<f64> = row.iter().map(|&value| libm::exp((value - largest).as_())).collect();
         let sum: f64 = powers.iter().sum();
         let log_sum = libm::log(sum) as T;
         for (value, power) in row.iter_mut().zip(powers) {

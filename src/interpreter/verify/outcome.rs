@@ -1,0 +1,156 @@
+//! How far two graphs' results are apart, and whether that is too far.
+
+use std::fmt;
+
+use num_complex::{Complex32, Complex64};
+use serde::Serialize;
+
+use crate::tensor::{DType, Tensor, TensorResult};
+
+/// Rounding after batch norms are folded stays below this, even in deep networks.
+const TOLERANCE: f64 = 1e-3;
+/// For outputs of 16 bits, which have only two or three digits.
+const NARROW_TOLERANCE: f64 = 5e-2;
+/// The size that counts as typical in an output that is all zeros.
+const SIZE_OF_ZEROS: f64 = 1e-3;
+const NOTHING_COMPARED: &str =
+    "it is NaN, empty or without a value, so nothing was compared; give real inputs with --verify_input";
+
+/// The result of running two graphs on the same inputs.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// Whether every output was compared and agrees.
+    pub passed: bool,
+    /// What the graphs were fed, such as `image: float[2,96,96,3], random`.
+    pub inputs: Vec<String>,
+    /// One for each output.
+    pub outputs: Vec<OutputCheck>,
+}
+
+impl Verification {
+    /// Whether the graphs disagree in some output.
+    pub fn differs(&self) -> bool {
+        self.outputs.iter().any(|output| output.differs)
+    }
+}
+
+/// How one output compares, over all runs.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct OutputCheck {
+    /// The tensor's name.
+    pub name: String,
+    /// How many values were compared. NaN in both graphs does not count.
+    pub compared: usize,
+    /// How many of them are further apart than the tolerance.
+    pub differing: usize,
+    /// The largest absolute difference between two finite values.
+    pub largest_error: f64,
+    /// The largest such difference relative to the original value's size plus the median size in the output.
+    pub largest_relative_error: f64,
+    /// The relative error allowed. It is 0 for integers, flags and strings.
+    pub tolerance: f64,
+    /// Whether the graphs disagree. An output also fails if nothing could be compared.
+    pub differs: bool,
+    /// Why this output fails, if it does.
+    pub problem: Option<String>,
+}
+
+impl OutputCheck {
+    /// Compares the original's value with the new one in each run. `None` stands for a dead tensor.
+    pub(super) fn new<'a>(
+        name: &str,
+        runs: impl Iterator<Item = (&'a Option<Tensor>, &'a Option<Tensor>)>,
+        tolerance: Option<f64>,
+    ) -> TensorResult<Self> {
+        let mut check = Self { name: name.to_owned(), ..Self::default() };
+        let form = |value: &Option<Tensor>| {
+            value.as_ref().map_or("without a value".into(), |tensor| format!("{}{}", tensor.dtype(), tensor.shape()))
+        };
+        for (original, new) in runs {
+            match (original, new) {
+                _ if form(original) != form(new) => {
+                    check.problem = Some(format!("it is {}, not {}", form(new), form(original)));
+                }
+                (Some(original), Some(new)) => check.add(original, new, tolerance)?,
+                _ => {}
+            }
+        }
+        check.differs = check.problem.is_some() || check.differing > 0;
+        check.problem = check.problem.take().or_else(|| match (check.differing, check.compared) {
+            (0, 0) => Some(NOTHING_COMPARED.into()),
+            (0, _) => None,
+            (differing, compared) => Some(format!("{differing} of {compared} values differ")),
+        });
+        Ok(check)
+    }
+
+    fn add(&mut self, original: &Tensor, new: &Tensor, tolerance: Option<f64>) -> TensorResult<()> {
+        let (wanted, found) = (numbers(original)?, numbers(new)?);
+        let usual = match original.dtype() {
+            DType::HALF | DType::BFLOAT16 => Some(NARROW_TOLERANCE),
+            DType::FLOAT | DType::DOUBLE | DType::COMPLEX64 | DType::COMPLEX128 => Some(TOLERANCE),
+            _ => None,
+        };
+        self.tolerance = usual.map_or(0.0, |usual| tolerance.unwrap_or(usual));
+        let typical = typical_size(&wanted);
+        for (wanted, found) in wanted.into_iter().zip(found).filter(|(one, other)| !(one.is_nan() && other.is_nan())) {
+            let error = (wanted - found).abs();
+            let relative = error / (wanted.abs() + typical);
+            if error.is_finite() {
+                self.largest_error = self.largest_error.max(error);
+                self.largest_relative_error = self.largest_relative_error.max(relative);
+            }
+            if usual.is_some() {
+                self.compared += 1;
+                self.differing += usize::from(!(wanted == found || relative <= self.tolerance));
+            }
+        }
+        if usual.is_none() {
+            self.compared += original.len();
+            self.differing += dispatch!(original.dtype(), T in any => {
+                TensorResult::Ok(original.values::<T>()?.iter().zip(new.values::<T>()?).filter(|(a, b)| a != b).count())
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Every real number in the tensor.
+pub(super) fn numbers(tensor: &Tensor) -> TensorResult<Vec<f64>> {
+    Ok(match tensor.dtype() {
+        DType::COMPLEX64 => tensor.values::<Complex32>()?.iter().flat_map(|it| [it.re.into(), it.im.into()]).collect(),
+        DType::COMPLEX128 => tensor.values::<Complex64>()?.iter().flat_map(|it| [it.re, it.im]).collect(),
+        DType::BOOL | DType::STRING => Vec::new(),
+        _ => tensor.to_f64s()?,
+    })
+}
+
+/// A value near zero is as a rule a difference of larger ones, and has their rounding error. The median, unlike the
+/// maximum, does not let a few huge values such as a mask's excuse errors in all the others.
+fn typical_size(values: &[f64]) -> f64 {
+    let mut sizes: Vec<_> = values.iter().map(|value| value.abs()).filter(|size| size.is_normal()).collect();
+    let middle = sizes.len().saturating_sub(1) / 2;
+    if sizes.is_empty() { SIZE_OF_ZEROS } else { *sizes.select_nth_unstable_by(middle, f64::total_cmp).1 }
+}
+
+/// `logits: largest error 2.4e-7 (relative 1.1e-6, tolerance 1e-3)`.
+impl fmt::Display for OutputCheck {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { largest_error: error, largest_relative_error: relative, tolerance, .. } = self;
+        let errors = match self.compared {
+            0 => None,
+            _ if *error == 0.0 => self.problem.is_none().then(|| "largest error 0".to_owned()),
+            _ => Some(format!("largest error {error:.1e} (relative {relative:.1e}, tolerance {tolerance:e})")),
+        };
+        write!(f, "{}: {}", self.name, self.problem.iter().cloned().chain(errors).collect::<Vec<_>>().join("; "))
+    }
+}
+
+/// A line for each output.
+impl fmt::Display for Verification {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.outputs.iter().map(OutputCheck::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}

@@ -1,0 +1,47 @@
+//! `--verify`, as a user meets it.
+
+use std::path::Path;
+
+use assert_cmd::cargo::cargo_bin_cmd;
+
+/// The input's rank is unknown.
+const GRAPH: &str = "
+    node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }
+    node { name: 'relu' op: 'Relu' input: 'x' attr { key: 'T' value { type: DT_FLOAT } } }
+    node { name: 'y' op: 'Neg' input: 'relu' attr { key: 'T' value { type: DT_FLOAT } } }";
+
+/// Whether removing the `Relu` passed with these flags, and what was said.
+fn remove_relu(flags: &[&str]) -> (bool, String) {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("in.pbtxt"), GRAPH).unwrap();
+    let matrix = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/numpy/matrix.npy");
+    std::fs::copy(matrix, folder.path().join("positive.npy")).unwrap();
+    let output = cargo_bin_cmd!("transform_graph")
+        .current_dir(&folder)
+        .args(["--in_graph=in.pbtxt", "--out_graph=out.pb", "--transforms=remove_nodes(op=Relu)"])
+        .args(flags)
+        .output()
+        .unwrap();
+    assert_eq!(output.status.success(), folder.path().join("out.pb").exists(), "only a pass writes the graph");
+    (output.status.success(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[test]
+fn the_inputs_and_the_tolerance_decide() {
+    for (flags, passes, says) in [
+        (&["--verify"][..], false, "--verify_shape=x="),
+        (&["--verify", "--verify_shape=x=?,9"], false, "remove_nodes (step 1) changed what the graph computes"),
+        (&["--verify_shape=x=?,9", "--verify_batch_size=5", "--verify_tolerance=100"], true, "x: float[5,9], random"),
+        (&["--verify_input=x=positive.npy"], true, "output y: largest error 0"),
+        (&["--verify_input=positive.npy"], true, "x: float[2,3], given"),
+        (&["--verify_input=x=-0.5"], false, "largest error 5.0e-1"),
+        (&["--verify_input=x=missing.npy"], false, "missing.npy"),
+        (&["--verify_input=z=1"], false, "no node `z`"),
+        (&["--verify_shape=x=99999,99999"], false, "past the limit"),
+        (&["--verify_shape=x=0"], false, "nothing was compared"),
+        (&["--verify_tolerance=nan"], false, "the tolerance must be"),
+    ] {
+        let (passed, said) = remove_relu(flags);
+        assert!(passed == passes && said.contains(says), "{flags:?}: {said}");
+    }
+}
