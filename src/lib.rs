@@ -29,6 +29,8 @@ pub mod model;
 
 pub mod pipeline;
 
+pub mod report;
+
 pub mod cli;
 
 pub use support::error::{Error, Result};

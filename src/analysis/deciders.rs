@@ -40,9 +40,13 @@ impl Decider {
             _ => "0",
         };
         let is_plain = |letter: char| letter.is_alphanumeric() || "_./-".contains(letter);
-        let name =
-            if node.name().chars().all(is_plain) { node.name().to_owned() } else { format!("\"{}\"", node.name()) };
-        format!("freeze_inputs(name={name}, value={value})")
+        let name = node.name();
+        let quote = match (name.chars().all(is_plain), name.contains('"')) {
+            (true, _) => "",
+            (_, true) => "'",
+            _ => "\"",
+        };
+        format!("freeze_inputs(name={quote}{name}{quote}, value={value})")
     }
 }
 

@@ -1,9 +1,11 @@
 //! Ways to read a flag's value that the programs share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{BoolishValueParser, PathBufValueParser, TypedValueParser};
 use clap::{Arg, ArgAction};
+
+use crate::{Error, Result};
 
 /// A path with a leading `~` expanded, which a shell does not do after `--flag=`.
 pub(super) fn path() -> impl TypedValueParser<Value = PathBuf> {
@@ -15,6 +17,11 @@ pub(super) fn expand_home(path: PathBuf) -> PathBuf {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path,
     }
+}
+
+/// The value of a flag that only `--list_transforms` and its like can do without.
+pub(super) fn required<'a>(path: Option<&'a Path>, flag: &str) -> Result<&'a Path> {
+    path.ok_or_else(|| Error::Usage(format!("--{flag}=PATH is missing; see --help")))
 }
 
 /// Lets every switch be written `--flag`, `--flag=true` or `--flag=false`, as TensorFlow's programs do.

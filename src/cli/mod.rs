@@ -3,6 +3,7 @@
 mod console;
 mod flags;
 mod load;
+mod summarize;
 mod transform;
 mod verify;
 
@@ -13,4 +14,9 @@ use crate::transforms::Registry;
 /// Runs `transform_graph` with these transforms on offer.
 pub fn transform_graph(arguments: impl IntoIterator<Item = OsString>, registry: &Registry) -> u8 {
     console::run(arguments, 1, |flags| transform::run(flags, registry))
+}
+
+/// Runs `summarize_graph`. A broken graph is described too, but the status is then 1.
+pub fn summarize_graph(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    console::run(arguments, 1, summarize::run)
 }

@@ -84,6 +84,14 @@ impl Tensor {
             .with_dtype(dtype)
     }
 
+    /// The first elements, as text.
+    pub(crate) fn spelt_elements(&self, most: usize) -> Vec<String> {
+        let words: TensorResult<Vec<String>> = dispatch!(self.dtype, T in any => {
+            self.values::<T>().map(|values| values.iter().take(most).map(|value| format!("{value:?}")).collect())
+        });
+        words.unwrap_or_default()
+    }
+
     /// The element type.
     pub fn dtype(&self) -> DType {
         self.dtype
@@ -198,10 +206,7 @@ impl PartialEq for Tensor {
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 12;
-        let words: TensorResult<Vec<String>> = dispatch!(self.dtype, T in any => {
-            self.values::<T>().map(|values| values.iter().take(SHOWN).map(|value| format!("{value:?}")).collect())
-        });
         let more = if self.len() > SHOWN { ", ..." } else { "" };
-        write!(f, "{}{} {{{}{more}}}", self.dtype, self.shape(), words.unwrap_or_default().join(", "))
+        write!(f, "{}{} {{{}{more}}}", self.dtype, self.shape(), self.spelt_elements(SHOWN).join(", "))
     }
 }

@@ -1,0 +1,191 @@
+//! What `summarize_graph` tells of a graph. The names of the public fields are the keys of its JSON.
+
+mod advice;
+mod cost;
+mod listing;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use serde::{Serialize, Serializer};
+
+pub use self::advice::Flag;
+pub use self::cost::Flops;
+pub(crate) use self::listing::{Matches, Structure};
+use crate::analysis::{Analysis, View};
+use crate::graph::{Graph, Node, Port};
+use crate::model::LoadOptions;
+use crate::ops::Attr;
+use crate::support::{HashMap, interrupt};
+use crate::tensor::{DType, Shape};
+
+/// A description of a graph, sound or broken. `Display` gives the text of `summarize_graph`, and `Serialize` its JSON.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The file that the graph came from, if it is known.
+    pub path: Option<String>,
+    /// The number of nodes, not counting those in functions.
+    pub node_count: usize,
+    /// The number of functions in the library.
+    pub function_count: usize,
+    /// The placeholders that have no default.
+    pub inputs: Vec<TensorInfo>,
+    /// The variables, each with the type and shape of its value.
+    pub variables: Vec<TensorInfo>,
+    /// The declared outputs, or else the nodes that nothing reads.
+    pub outputs: Vec<TensorInfo>,
+    /// The number of elements in all `Const` nodes.
+    pub const_parameters: u64,
+    /// The number of elements in all variables.
+    pub variable_parameters: u64,
+    /// The number of control edges.
+    pub control_edges: usize,
+    /// How many nodes ask for each device, most first.
+    #[serde(serialize_with = "as_map")]
+    pub device_counts: Vec<(String, usize)>,
+    /// How many nodes have each op, functions included, most first.
+    #[serde(serialize_with = "as_map")]
+    pub op_counts: Vec<(String, usize)>,
+    /// The placeholders that decide branches. The one that decides most comes first.
+    pub flags: Vec<Flag>,
+    /// A shell command that removes those branches, if there are any and the file is known.
+    pub command: Option<String>,
+    /// The cost of one run. A broken graph has none.
+    pub flops: Option<Flops>,
+    /// The largest constants and variables, largest first.
+    pub largest_tensors: Vec<TensorInfo>,
+    /// What is broken.
+    pub problems: Vec<String>,
+}
+
+/// One tensor of a graph.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct TensorInfo {
+    /// `name` for a node's first output, `name:1` for the next, and so on.
+    pub name: String,
+    /// The op of its node.
+    pub op: String,
+    /// The element type, if it is known.
+    #[serde(serialize_with = "as_name")]
+    pub dtype: Option<DType>,
+    /// The shape, as far as it is known.
+    #[serde(serialize_with = "as_dims")]
+    pub shape: Shape,
+    /// The size of its elements in memory, if that is known.
+    pub bytes: Option<u64>,
+    /// The original program tells a missing `shape` attribute from one of unknown rank.
+    #[serde(skip)]
+    lacks_shape: bool,
+}
+
+impl Summary {
+    /// Describes a graph without reading its weights. Fails only if it is interrupted.
+    pub fn new(graph: &Graph) -> crate::Result<Self> {
+        let problems = graph.problems();
+        let graph = &*with_only_placeholders_fed(graph);
+        let analysis = Analysis::default();
+        // What is inferred across a missing edge or round a cycle would be wrong.
+        let view = problems.is_empty().then(|| analysis.view(graph));
+        let nodes = || graph.nodes().map(|(_, node)| node);
+        let declared =
+            |is_wanted: fn(&Node) -> bool| nodes().filter(move |node| is_wanted(node)).map(TensorInfo::stored);
+        let variables: Vec<_> = declared(is_variable).collect();
+        let all_nodes = graph.with_bodies().flat_map(Graph::nodes).map(|(_, node)| node);
+        interrupt::check()?;
+        Ok(Self {
+            path: None,
+            node_count: graph.len(),
+            function_count: graph.library().functions().len(),
+            inputs: declared(|node| matches!(node.op(), "Placeholder" | "PlaceholderV2")).collect(),
+            outputs: outputs(graph).into_iter().map(|port| TensorInfo::inferred(graph, view, port)).collect(),
+            const_parameters: cost::const_parameters(graph),
+            variable_parameters: cost::sum(variables.iter().filter_map(|variable| variable.shape.element_count())),
+            variables,
+            control_edges: nodes().map(Node::control_count).sum(),
+            device_counts: tally(nodes().map(Node::device).filter(|device| !device.is_empty())),
+            op_counts: tally(all_nodes.map(Node::op).filter(|op| !matches!(*op, "_Arg" | "_Retval"))),
+            flags: view.map(|_| advice::flags(graph)).unwrap_or_default(),
+            command: None,
+            flops: view.map(Flops::estimate).transpose()?,
+            largest_tensors: cost::largest_tensors(graph),
+            problems,
+        })
+    }
+
+    /// Names the file and the options that the graph was loaded from, for the suggested commands.
+    #[must_use]
+    pub fn loaded_from(self, path: &Path, options: &LoadOptions) -> Self {
+        Self { path: Some(path.display().to_string()), command: advice::command(&self.flags, path, options), ..self }
+    }
+}
+
+impl TensorInfo {
+    fn new(name: String, op: &str, dtype: Option<DType>, shape: Shape) -> Self {
+        let bytes = || (shape.element_count()? as u64).checked_mul(dtype?.size()? as u64);
+        Self { name, op: op.to_owned(), dtype, bytes: bytes(), shape, lacks_shape: false }
+    }
+
+    /// A placeholder, variable or constant, as its attributes describe it.
+    fn stored(node: &Node) -> Self {
+        let attrs = node.operation().attrs();
+        let shape = attrs.get("shape").and_then(Attr::shape).or_else(|| Some(stored_value(node)?.shape()));
+        let (dtype, lacks_shape) = (attrs.get("dtype").and_then(Attr::dtype), shape.is_none());
+        Self { lacks_shape, ..Self::new(node.name().to_owned(), node.op(), dtype, shape.unwrap_or_default()) }
+    }
+
+    fn inferred(graph: &Graph, view: Option<View>, port: Port) -> Self {
+        let (dtype, shape) = view.map(|view| (view.dtype(port), view.shape(port))).unwrap_or_default();
+        Self::new(graph.port_name(port), graph[port.node].op(), dtype, shape)
+    }
+}
+
+/// Transforms assume no shape for a tensor that is fed in the middle of a graph. A description may.
+fn with_only_placeholders_fed(graph: &Graph) -> Cow<'_, Graph> {
+    let mut graph = Cow::Borrowed(graph);
+    if graph.inputs().iter().any(|port| !graph[port.node].is_placeholder()) {
+        graph.to_mut().set_fed([]);
+    }
+    graph
+}
+
+fn is_variable(node: &Node) -> bool {
+    matches!(node.op(), "Variable" | "VariableV2" | "VarHandleOp")
+}
+
+fn stored_value(node: &Node) -> Option<crate::tensor::Constant> {
+    node.attr("value").filter(|_| node.op() == "Const")?.constant()?.ok()
+}
+
+fn outputs(graph: &Graph) -> Vec<Port> {
+    if !graph.outputs().is_empty() {
+        return graph.outputs().to_vec();
+    }
+    let is_likely = |node: &Node| !matches!(node.op(), "Const" | "Assign" | "NoOp" | "Placeholder");
+    graph.nodes().filter(|(_, node)| node.use_count() == 0 && is_likely(node)).map(|(id, _)| id.into()).collect()
+}
+
+/// How often each word occurs: most first, then by the alphabet.
+fn tally<'a>(words: impl Iterator<Item = &'a str>) -> Vec<(String, usize)> {
+    let mut counts = HashMap::<&str, usize>::default();
+    words.for_each(|word| *counts.entry(word).or_default() += 1);
+    let mut counts: Vec<_> = counts.into_iter().map(|(word, count)| (word.to_owned(), count)).collect();
+    counts.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+    counts
+}
+
+fn as_map<S: Serializer>(counts: &[(String, usize)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(counts.iter().map(|(word, count)| (word, count)))
+}
+
+fn as_name<S: Serializer>(dtype: &Option<DType>, serializer: S) -> Result<S::Ok, S::Error> {
+    dtype.map(|dtype| dtype.to_string()).serialize(serializer)
+}
+
+fn as_dims<S: Serializer>(shape: &Shape, serializer: S) -> Result<S::Ok, S::Error> {
+    shape.dims().serialize(serializer)
+}

@@ -1,0 +1,61 @@
+//! The flags that keep branches in a graph, and the command that removes those.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::analysis::{Decider, deciders};
+use crate::graph::Graph;
+use crate::model::LoadOptions;
+use crate::pipeline::Pipeline;
+
+/// A placeholder that decides branches, such as `phase_train`.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Flag {
+    /// The placeholder's name.
+    pub name: String,
+    /// How many `Switch` nodes it decides.
+    pub switch_count: usize,
+    /// How many `If` and `Case` nodes it decides.
+    pub conditional_count: usize,
+    /// The transform that pins it to the value that usually means inference.
+    pub transform: String,
+    /// The counts in words.
+    #[serde(skip)]
+    pub(super) decides: String,
+}
+
+pub(super) fn flags(graph: &Graph) -> Vec<Flag> {
+    let flag = |decider: Decider| Flag {
+        name: graph[decider.node].name().to_owned(),
+        switch_count: decider.switches,
+        conditional_count: decider.conditionals,
+        transform: decider.advice(graph),
+        decides: decider.summary(),
+    };
+    deciders(graph).into_iter().map(flag).collect()
+}
+
+/// It writes into the current folder, since the model's own may be read-only.
+pub(super) fn command(flags: &[Flag], path: &Path, options: &LoadOptions) -> Option<String> {
+    if flags.is_empty() {
+        return None;
+    }
+    let transforms: Vec<_> = flags.iter().map(|flag| flag.transform.as_str()).chain([Pipeline::DEFAULT]).collect();
+    let values = [
+        ("in_graph", path.display().to_string()),
+        ("out_graph", format!("{}_optimized.pb", path.file_stem().unwrap_or("graph".as_ref()).display())),
+        ("inputs", options.inputs.join(",")),
+        ("outputs", options.outputs.join(",")),
+        ("transforms", transforms.join(" ")),
+    ];
+    let given = values.iter().filter(|(_, value)| !value.is_empty());
+    Some(given.fold("transform_graph".into(), |command, (flag, value)| format!("{command} --{flag}={}", quoted(value))))
+}
+
+/// The text as one word of a POSIX shell.
+pub(super) fn quoted(text: &str) -> Cow<'_, str> {
+    shlex::Quoter::new().allow_nul(true).quote(text).expect("only a NUL cannot be quoted")
+}
