@@ -20,6 +20,7 @@ use crate::tensor::DType;
 const SIGNATURE_FIELD: u32 = 1;
 const NODE_FIELD: u32 = 3;
 const RESULT_FIELD: u32 = 4;
+const ATTR_FIELD: u32 = 5;
 const CONTROL_RESULT_FIELD: u32 = 6;
 /// `arg_attr` and `resource_arg_unique_id`, which describe arguments by position.
 const ARGUMENT_NOTE_FIELDS: [u32; 2] = [7, 8];
@@ -250,8 +251,7 @@ impl Function {
         retype(&mut self.signature.input_arg[index], dtype);
         let arg = self.args[index];
         self.body_mut().operation_mut(arg).attrs_mut().set("T", dtype);
-        self.other_fields
-            .retain(|field| !wire::fields(field).flatten().any(|it| ARGUMENT_NOTE_FIELDS.contains(&it.number)));
+        self.other_fields.retain(|field| !wire::fields(field).flatten().any(describes_arguments));
     }
 
     pub fn set_result_dtype(&mut self, index: usize, dtype: DType) {
@@ -259,6 +259,11 @@ impl Function {
         let result = self.results[index];
         self.body_mut().operation_mut(result).attrs_mut().set("T", dtype);
     }
+}
+
+fn describes_arguments(field: wire::Field<'_>) -> bool {
+    let lists_shapes = || field.bytes().and_then(map_entry).is_ok_and(|(name, _)| name == "_input_shapes");
+    ARGUMENT_NOTE_FIELDS.contains(&field.number) || (field.number == ATTR_FIELD && lists_shapes())
 }
 
 fn retype(argument: &mut ArgDef, dtype: DType) {

@@ -17,6 +17,9 @@ impl Graph {
     pub fn port(&self, name: &str) -> Result<Port> {
         let (name, index) = split_port(name.trim().trim_start_matches('^'));
         let Some(id) = self.find(name) else {
+            if let Some(&port) = self.aliases.get(name).filter(|port| index == 0 && self.get(port.node).is_some()) {
+                return Ok(port);
+            }
             let hint = did_you_mean(name, self.nodes().map(|(_, node)| node.name()));
             let hint = if hint.is_empty() { "; `summarize_graph --find=REGEX` searches the names" } else { &hint };
             return Err(Error::Usage(format!("the graph has no node `{name}`{hint}")));
@@ -26,6 +29,11 @@ impl Graph {
             return Err(Error::Usage(format!("there is no `{name}:{index}`: `{name}` has {count} output(s)")));
         }
         Ok(id.port(index))
+    }
+
+    /// Lets [`Self::port`] find a tensor by another name too.
+    pub(crate) fn add_alias(&mut self, name: &str, port: Port) {
+        self.aliases.insert(name.into(), port);
     }
 
     /// `name` for a node's first output, `name:1` for the next, and so on.

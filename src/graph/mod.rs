@@ -42,6 +42,8 @@ pub struct Graph {
     names: HashMap<SmolStr, NodeId>,
     /// The last number that made each wanted name unique.
     name_suffixes: HashMap<SmolStr, usize>,
+    /// Other names by which the user may know a tensor. A node of the same name counts first.
+    aliases: HashMap<SmolStr, Port>,
     state: State,
     journal: Option<journal::Journal>,
     /// `versions`, and every other `GraphDef` field that we only carry.

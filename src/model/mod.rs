@@ -1,18 +1,37 @@
-//! Turns what `--in_graph` names into one sound graph with its inputs and outputs marked.
+//! Turns what `--in_graph` names into one sound graph with its inputs and outputs marked. A SavedModel, or a graph
+//! with a checkpoint, is frozen on the way.
 
-use std::path::Path;
+pub(crate) mod contents;
+mod freeze;
+mod signature;
+#[cfg(test)]
+mod tests;
 
+use std::path::{Path, PathBuf};
+
+use self::contents::Contents;
+use self::freeze::Setup;
+use self::signature::Interface;
 use crate::graph::Graph;
-use crate::{Result, io};
+use crate::io::checkpoint::Checkpoint;
+use crate::io::format::Container;
+use crate::io::saved_model::{MetaGraph, ModelFile};
+use crate::{Error, Result, io};
 
-/// What to take from a model. Names may end in an output number, as in `queue:1`.
+/// What to take from a model. Names may end in an output number, as in `queue:1`, or be a signature's keys.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct LoadOptions {
-    /// The tensors that will be fed.
+    /// The tensors that will be fed. Default: the signature's.
     pub inputs: Vec<String>,
-    /// The tensors that will be fetched.
+    /// The tensors that will be fetched. Default: the signature's.
     pub outputs: Vec<String>,
+    /// The tags of a SavedModel's graph. Default: `serve`, or those of the only graph.
+    pub tags: Vec<String>,
+    /// A SavedModel's signature. Default: `serving_default`, or the only one.
+    pub signature: Option<String>,
+    /// The checkpoint to freeze variables from: its prefix, one of its files, or its folder.
+    pub input_checkpoint: Option<PathBuf>,
 }
 
 /// A graph as it was loaded.
@@ -23,22 +42,83 @@ pub struct Model {
     pub graph: Graph,
     /// What the user should know about the file.
     pub warnings: Vec<String>,
+    /// The tags, signatures and variables of a SavedModel or a `.meta` file.
+    pub(crate) contents: Option<Contents>,
 }
 
 impl Model {
-    /// Loads a graph, and refuses a broken one.
+    /// Loads a graph, a `.meta` file or a SavedModel. Refuses a broken one, and one that would be frozen wrongly.
     pub fn load(path: &Path, options: &LoadOptions) -> Result<Self> {
-        let mut model = Self::load_unchecked(path, options)?;
-        model.graph.validate().map_err(|error| error.within(path.display()))?;
-        model.graph.declare(&options.inputs, &options.outputs)?;
+        let mut warnings = Vec::new();
+        let file = ModelFile::open(path, &mut warnings)?;
+        let meta = signature::choose_meta_graph(&file, &options.tags).map_err(|error| error.within(path.display()))?;
+        let mut model = Self::as_saved(&file, meta, warnings)?;
+        model.prepare(&file, meta, options)?;
         Ok(model)
     }
 
-    /// Loads a graph even if it is broken, to describe it.
-    pub(crate) fn load_unchecked(path: &Path, _options: &LoadOptions) -> Result<Self> {
+    /// Loads a model to describe it. One that is broken or cannot be frozen is given as it was saved.
+    pub(crate) fn load_unchecked(path: &Path, options: &LoadOptions) -> Result<Self> {
         let mut warnings = Vec::new();
-        let graph = io::read_graph(path, &mut warnings)?;
+        let file = ModelFile::open(path, &mut warnings)?;
+        let named = |error: Error| error.within(path.display());
+        let meta = signature::choose_meta_graph(&file, &options.tags)
+            .or_else(|error| file.meta_graphs.first().filter(|_| options.tags.is_empty()).ok_or(error))
+            .map_err(named)?;
+        if options.signature.is_some() {
+            signature::choose_signature(meta, options).map_err(named)?;
+        }
+        let mut saved = Self::as_saved(&file, meta, warnings)?;
+        if file.own_checkpoint().is_some() || options.input_checkpoint.is_some() {
+            let mut frozen = saved.clone();
+            match frozen.prepare(&file, meta, options) {
+                Ok(()) => return Ok(frozen),
+                Err(Error::Interrupted) => return Err(Error::Interrupted),
+                Err(error) => saved.warnings.push(format!("the graph is shown as it was saved, not frozen: {error}")),
+            }
+        }
+        Ok(saved)
+    }
+
+    fn as_saved(file: &ModelFile, meta: &MetaGraph, mut warnings: Vec<String>) -> Result<Self> {
+        let graph = io::decode_graph(&meta.graph, &file.path.display().to_string())?;
         warnings.extend_from_slice(graph.import_repairs());
-        Ok(Self { graph, warnings })
+        let contents = (file.container != Container::GraphDef).then(|| Contents::new(file, &graph));
+        Ok(Self { graph, warnings, contents })
+    }
+
+    fn prepare(&mut self, file: &ModelFile, meta: &MetaGraph, options: &LoadOptions) -> Result<()> {
+        let Self { graph, warnings, contents } = self;
+        let named = |error: Error| error.within(file.path.display());
+        graph.validate().map_err(named)?;
+        let checkpoint = options.input_checkpoint.clone().or_else(|| file.own_checkpoint());
+        let freezing = checkpoint.map(|checkpoint| (checkpoint, Setup::find(graph, meta)));
+        let has_signature = file.container == Container::SavedModel || options.signature.is_some();
+        let chosen = if has_signature { signature::choose_signature(meta, options).map_err(named)? } else { None };
+        let Interface { inputs, outputs } = match chosen {
+            Some(chosen) => signature::apply(graph, chosen, options, warnings).map_err(named)?,
+            None => Interface { inputs: options.inputs.clone(), outputs: options.outputs.clone() },
+        };
+        let Some((checkpoint, setup)) = freezing else {
+            if contents.as_ref().is_some_and(|contents| contents.variables > 0) {
+                warnings.push("the graph's variables have no values; give --input_checkpoint to freeze them".into());
+            }
+            return graph.declare(&inputs, &outputs);
+        };
+        if options.input_checkpoint.is_some() {
+            // A wrong path is a mistake even where no variable is needed.
+            Checkpoint::locate(&checkpoint)?;
+        }
+        if outputs.is_empty() {
+            return Err(Error::Usage("freezing needs --outputs; `summarize_graph` lists likely ones".into()));
+        }
+
+        // A name may be that of a node within a function, which is in the graph only once its call is inlined.
+        let present = |names: &[String]| names.iter().filter(|name| graph.port(name).is_ok()).cloned().collect();
+        let (present_inputs, present_outputs): (Vec<_>, Vec<_>) = (present(&inputs), present(&outputs));
+        graph.declare(&present_inputs, &present_outputs)?;
+        setup.flatten(graph, present_inputs.len() < inputs.len() || present_outputs.len() < outputs.len())?;
+        graph.declare(&inputs, &outputs)?;
+        setup.freeze(graph, &checkpoint, warnings)
     }
 }

@@ -80,6 +80,10 @@ impl Constant {
         Ok(Self::new(dtype, &dims, Values::Listed(listed)))
     }
 
+    pub(crate) fn from_message(proto: &TensorProto) -> TensorResult<Self> {
+        Self::from_proto(&proto.encode_to_vec().into())
+    }
+
     /// The element type.
     pub fn dtype(&self) -> DType {
         self.0.dtype

@@ -54,7 +54,7 @@ pub(super) fn values(dtype: DType, dims: &[usize], list: &Bytes) -> Result<Const
     }
     let mut proto = TensorProto::decode(list.clone()).map_err(damaged)?;
     (proto.dtype, proto.tensor_shape) = (dtype.number(), Some(Shape::known(dims).to_proto()));
-    Ok(Constant::from_proto(&proto.encode_to_vec().into())?.to_tensor()?.into())
+    Ok(Constant::from_message(&proto)?.to_tensor()?.into())
 }
 
 fn field(message: &[u8], number: u32) -> Result<&[u8], Problem> {

@@ -70,6 +70,11 @@ impl Checkpoint {
         Self::parse(&tables, |number, count| read(&locate::shard(&paths[0], number, count)))
     }
 
+    /// Fails as [`Self::open`] does if nothing is there.
+    pub fn locate(path: &Path) -> Result<()> {
+        locate::tables(path).map(drop)
+    }
+
     /// Reads a bundle's index, or the files of an older checkpoint. `shard(number, count)` gives a bundle's data.
     pub fn parse(tables: &[File], shard: impl Fn(i32, i32) -> Result<File>) -> Result<Self> {
         let mut tensors = Tensors::default();

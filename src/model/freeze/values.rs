@@ -1,0 +1,108 @@
+//! Which tensor of the checkpoint each variable gets.
+
+use std::path::Path;
+
+use bytes::Bytes;
+
+use super::{shared_name, through_identities};
+use crate::graph::{Graph, Node, NodeId, Port};
+use crate::io::checkpoint::Checkpoint;
+use crate::support::suggest::did_you_mean;
+use crate::support::{HashMap, IndexMap};
+use crate::tensor::Constant;
+use crate::{Error, Result};
+
+/// The key, and the part of its tensor, that the graph's own restore op gives each variable.
+///
+/// This holds for names, for paths through Python objects, for partitions and for savers that rename.
+pub(super) struct Restored {
+    keys: HashMap<NodeId, (String, String)>,
+    /// False for a saver that we came upon: it may be there for other checkpoints, and names count before it.
+    is_declared: bool,
+}
+
+impl Restored {
+    /// Calls must have been inlined.
+    pub fn find(graph: &Graph, is_declared: bool) -> Self {
+        let mut lists: HashMap<Port, Vec<Bytes>> = HashMap::default();
+        let mut text = |list: Port, index: u32| {
+            let read = || Some(graph[list.node].constant()?.to_tensor().ok()?.values().ok()?.to_vec());
+            let item = lists.entry(list).or_insert_with(|| read().unwrap_or_default()).get(index as usize)?;
+            Some(String::from_utf8_lossy(item).into_owned())
+        };
+        let mut keys = HashMap::default();
+        for (variable, value) in graph.nodes().filter_map(|(_, node)| assignment(graph, node)) {
+            let restore = &graph[value.node];
+            let mut argument = |input| text(through_identities(graph, restore.input(input)?), value.index);
+            if matches!(restore.op(), "Restore" | "RestoreSlice" | "RestoreV2")
+                && let Some(key) = argument(1)
+            {
+                keys.entry(variable).or_insert((key, argument(2).unwrap_or_default()));
+            }
+        }
+        Self { keys, is_declared }
+    }
+}
+
+/// The variable that a node sets, and where the value comes from.
+pub(super) fn assignment(graph: &Graph, node: &Node) -> Option<(NodeId, Port)> {
+    let [variable, value] = node.exact_inputs().filter(|_| matches!(node.op(), "Assign" | "AssignVariableOp"))?;
+    Some((through_identities(graph, variable).node, through_identities(graph, value)))
+}
+
+pub(super) struct Values<'a> {
+    path: &'a Path,
+    checkpoint: &'a Checkpoint,
+    restored: &'a Restored,
+    /// Read only if a variable is found neither way.
+    object_keys: Option<IndexMap<String, Vec<String>>>,
+}
+
+impl<'a> Values<'a> {
+    pub fn new(path: &'a Path, checkpoint: &'a Checkpoint, restored: &'a Restored) -> Self {
+        Self { path, checkpoint, restored, object_keys: None }
+    }
+
+    pub fn of(&mut self, id: NodeId, variable: &Node) -> Result<Constant> {
+        let (key, part) = self.key(id, variable)?;
+        let value = self.checkpoint.get_part(&key, &part)?;
+        let dtype = variable.attr("dtype").and_then(|dtype| dtype.dtype()).unwrap_or(value.dtype());
+        // The oldest graphs write an unknown shape as they write a scalar's.
+        let shape = variable.attr("shape").and_then(|shape| shape.shape());
+        let shape = shape.filter(|shape| variable.op() != "Variable" || shape.rank() != Some(0)).unwrap_or_default();
+        if dtype != value.dtype() || shape.merge(&value.shape()).is_none() {
+            let (name, found) = (variable.name(), format!("{}{}", value.dtype(), value.shape()));
+            return Err(self.mismatch(format!("the variable `{name}` is {dtype}{shape}, but `{key}` is {found}")));
+        }
+        Ok(value)
+    }
+
+    fn key(&mut self, id: NodeId, variable: &Node) -> Result<(String, String)> {
+        let names = [variable.name(), shared_name(variable)];
+        let by_saver = self.restored.keys.get(&id).filter(|(key, _)| self.checkpoint.contains(key)).cloned();
+        let by_name =
+            names.into_iter().find(|name| self.checkpoint.contains(name)).map(|it| (it.into(), String::new()));
+        if let Some(found) = if self.restored.is_declared { by_saver.or(by_name) } else { by_name.or(by_saver) } {
+            return Ok(found);
+        }
+        if self.object_keys.is_none() {
+            self.object_keys = Some(self.checkpoint.keys_by_variable_name()?);
+        }
+        match names.iter().find_map(|name| self.object_keys.as_ref()?.get(*name)).map(Vec::as_slice) {
+            Some([key]) => Ok((key.clone(), String::new())),
+            Some(keys) => {
+                let problem = format!("several keys were saved from a variable `{}`: {}", names[0], keys.join(", "));
+                Err(Error::file(self.path, format!("{problem}; export a SavedModel, which tells them apart")))
+            }
+            None => {
+                let hint = did_you_mean(names[0], self.checkpoint.keys()).replace("did you mean", "is it");
+                Err(self.mismatch(format!("it has no value for the variable `{}`{hint}", names[0])))
+            }
+        }
+    }
+
+    fn mismatch(&self, problem: String) -> Error {
+        let advice = "Give the checkpoint that was saved from this graph, or feed the variable through --inputs";
+        Error::file(self.path, format!("{problem}\n{advice}"))
+    }
+}

@@ -1,0 +1,162 @@
+//! Chooses a SavedModel's tags and signature, and names the graph's inputs and outputs by the signature's keys.
+
+use tensorflow_protos::SignatureDef;
+
+use super::LoadOptions;
+use super::contents::{Signature, SignatureTensor};
+use super::freeze::through_identities;
+use crate::graph::{Graph, NodeId, Port};
+use crate::io::saved_model::{MetaGraph, ModelFile};
+use crate::ops::Operation;
+use crate::support::HashSet;
+use crate::tensor::{Constant, DType};
+use crate::{Error, Result};
+
+const DEFAULT_TAG: &str = "serve";
+const DEFAULT_SIGNATURE: &str = "serving_default";
+
+fn listed(choices: impl Iterator<Item = String>) -> String {
+    let choices: Vec<_> = choices.map(|choice| format!("`{choice}`")).collect();
+    if choices.is_empty() { "none".into() } else { choices.join(", ") }
+}
+
+/// The meta graph with exactly these tags. With none given: the one for serving, or the only one.
+pub(super) fn choose_meta_graph<'a>(file: &'a ModelFile, tags: &[String]) -> Result<&'a MetaGraph> {
+    let wanted = if tags.is_empty() { &[DEFAULT_TAG.to_owned()] } else { tags };
+    let fits = |meta: &&MetaGraph| meta.tags().iter().collect::<HashSet<_>>() == wanted.iter().collect();
+    let only = file.meta_graphs.first().filter(|_| tags.is_empty() && file.meta_graphs.len() == 1);
+    file.meta_graphs.iter().find(fits).or(only).ok_or_else(|| {
+        let present = listed(file.meta_graphs.iter().map(|meta| meta.tags().join(",")).filter(|it| !it.is_empty()));
+        Error::Usage(format!("no graph has the tags `{}`; the choices for --tags are: {present}", wanted.join(",")))
+    })
+}
+
+/// The signature of this name, or else the default or only one. None is needed where the user names the outputs.
+pub(super) fn choose_signature<'a>(
+    meta: &'a MetaGraph,
+    options: &LoadOptions,
+) -> Result<Option<(&'a str, &'a SignatureDef)>> {
+    let wanted = options.signature.as_deref().unwrap_or(DEFAULT_SIGNATURE);
+    let only = meta.signatures().next().filter(|_| options.signature.is_none() && meta.signatures().count() == 1);
+    let chosen = meta.signatures().find(|(name, _)| *name == wanted).or(only);
+    if chosen.is_some() || (options.signature.is_none() && !options.outputs.is_empty()) {
+        return Ok(chosen);
+    }
+    let present = listed(meta.signatures().map(|(name, _)| name.into()));
+    let advice = if meta.signatures().next().is_none() { "; give --outputs instead" } else { "" };
+    Err(Error::Usage(format!("there is no signature `{wanted}`; the choices for --signature are: {present}{advice}")))
+}
+
+/// The names to feed and to fetch. Each is a node of the graph, or will be once calls are inlined.
+pub(super) struct Interface {
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+}
+
+/// Gives each key a node of its name. Of the names in `options`, keys count before nodes, and nodes keep their names.
+pub(super) fn apply(
+    graph: &mut Graph,
+    (name, stored): (&str, &SignatureDef),
+    options: &LoadOptions,
+    warnings: &mut Vec<String>,
+) -> Result<Interface> {
+    let signature = Signature::new(name, stored);
+    let locate = |tensors: &[SignatureTensor]| {
+        let ports = tensors.iter().map(|tensor| graph.port(&tensor.name));
+        ports.collect::<Result<Vec<_>>>().map_err(|error| error.within(format_args!("signature `{name}`")))
+    };
+    let (input_ports, output_ports) = (locate(&signature.inputs)?, locate(&signature.outputs)?);
+    let is_among = |names: &[String], key: &str| names.iter().any(|name| names_key(name, key));
+    let is_key = |name: &str| signature.inputs.iter().chain(&signature.outputs).any(|it| names_key(name, &it.key));
+    let named_nodes = options.inputs.iter().chain(&options.outputs).filter(|name| !is_key(name));
+    let named_nodes: HashSet<_> = named_nodes.filter_map(|name| graph.port(name).ok()).collect();
+
+    // Outputs come first, so that one that is also an input reads the placeholder that takes its place.
+    let mut outputs = Vec::new();
+    for (tensor, port) in signature.outputs.iter().zip(output_ports) {
+        let is_named_so = port.index == 0 && graph[port.node].name() == tensor.key;
+        if options.outputs.is_empty() || is_among(&options.outputs, &tensor.key) {
+            let identity = Operation::new("Identity").with("T", dtype_of(graph, port, tensor));
+            outputs.push((&tensor.key, if is_named_so { port.node } else { graph.add("output", identity, [port]) }));
+        }
+    }
+    let (mut inputs, mut required) = (Vec::new(), Vec::new());
+    for (tensor, port) in signature.inputs.iter().zip(input_ports) {
+        let is_wanted = options.inputs.is_empty() || is_among(&options.inputs, &tensor.key);
+        if named_nodes.contains(&port) {
+            graph.add_alias(&tensor.key, port);
+            required.push(port);
+        } else if is_wanted || graph[port.node].is_placeholder() {
+            let default = stored.defaults.get(&tensor.key).map(Constant::from_message).transpose()?;
+            let id = placeholder(graph, port, tensor, default);
+            graph.add_alias(&graph.port_name(port), id.into());
+            inputs.push((&tensor.key, id));
+            required.extend((graph[id].op() != "PlaceholderWithDefault").then_some(id.port(0)));
+        }
+    }
+
+    let mut settled = HashSet::default();
+    for &(key, id) in inputs.iter().chain(&outputs) {
+        let name = node_name(key);
+        if let Some(other) = graph.find(&name).filter(|other| *other != id && !settled.contains(other)) {
+            graph.rename(other, &format!("{name}/original"));
+        }
+        graph.rename(id, &name);
+        settled.insert(id);
+        if graph[id].name() != key {
+            warnings.push(format!(
+                "the signature's key `{key}` is taken or not valid as a name; it is `{}`",
+                graph[id].name()
+            ));
+        }
+    }
+    let resolve = |given: &[String], keys: &[(&String, NodeId)], all: Vec<Port>| -> Vec<String> {
+        let resolved =
+            |name: &String| keys.iter().find(|(key, _)| names_key(name, key)).map(|&(_, id)| graph[id].name());
+        match given {
+            [] => all.into_iter().map(|port| graph.port_name(port)).collect(),
+            _ => given.iter().map(|name| resolved(name).unwrap_or(name).to_owned()).collect(),
+        }
+    };
+    Ok(Interface {
+        inputs: resolve(&options.inputs, &inputs, required),
+        outputs: resolve(&options.outputs, &outputs, outputs.iter().map(|&(_, id)| id.into()).collect()),
+    })
+}
+
+fn names_key(name: &str, key: &str) -> bool {
+    name == key || name.strip_suffix(":0") == Some(key)
+}
+
+/// A key can be any text, but TensorFlow imports only some names.
+fn node_name(key: &str) -> String {
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._/-".contains(letter);
+    let name = key.trim_end_matches(":0").replace(|letter| !is_allowed(letter), "_");
+    if name.starts_with(|letter: char| letter.is_ascii_alphanumeric() || letter == '.') {
+        name
+    } else {
+        format!("key{name}")
+    }
+}
+
+fn dtype_of(graph: &Graph, port: Port, declared: &SignatureTensor) -> DType {
+    let dtypes = graph[port.node].operation().output_dtypes();
+    dtypes.and_then(|dtypes| *dtypes.get(port.index as usize)?).unwrap_or(declared.dtype)
+}
+
+/// The placeholder for an input. A default stays only if it is a constant, and not, say, an input pipeline.
+fn placeholder(graph: &mut Graph, port: Port, tensor: &SignatureTensor, default: Option<Constant>) -> NodeId {
+    let node = &graph[port.node];
+    let has_default = node.input(0).is_some_and(|source| graph[through_identities(graph, source).node].op() == "Const");
+    if node.is_placeholder() && (has_default || (node.input(0).is_none() && default.is_none())) {
+        return port.node;
+    }
+    let dtype = dtype_of(graph, port, tensor);
+    let default =
+        default.map(|value| graph.add(&format!("{}/default", node_name(&tensor.key)), Operation::constant(value), []));
+    let op = if default.is_some() { "PlaceholderWithDefault" } else { "Placeholder" };
+    let operation = Operation::new(op).with("dtype", dtype).with("shape", tensor.shape.clone());
+    let id = graph.add("input", operation, default.map(Port::from));
+    graph.redirect(port, id.into());
+    id
+}

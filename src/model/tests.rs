@@ -1,0 +1,205 @@
+use std::fs;
+
+use serde::Deserialize;
+
+use super::*;
+use crate::graph::testing::{graph, tensor};
+use crate::interpreter::run;
+use crate::pipeline::Pipeline;
+use crate::tensor::{DType, Tensor};
+use crate::transforms::Registry;
+use crate::transforms::testing::ops;
+
+const X: &str = "float[2,2] {1, -2, 0.5, 3}";
+
+/// What TensorFlow computed, as `testdata/make_models.py` wrote it down.
+#[derive(Debug, Deserialize)]
+struct Answer {
+    model: String,
+    signature: Option<String>,
+    checkpoint: Option<String>,
+    training: Option<bool>,
+    x: Vec<f32>,
+    y: Vec<f32>,
+}
+
+fn sample(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/models").join(name)
+}
+
+fn names(list: &str) -> Vec<String> {
+    list.split_whitespace().map(str::to_owned).collect()
+}
+
+fn by_signature(model: &str, signature: &str) -> Result<Model> {
+    Model::load(&sample(model), &LoadOptions { signature: Some(signature.into()), ..Default::default() })
+}
+
+fn by_names(model: &str, inputs: &str, outputs: &str) -> Result<Model> {
+    let input_checkpoint = model.strip_suffix(".meta").map(sample);
+    let options =
+        LoadOptions { inputs: names(inputs), outputs: names(outputs), input_checkpoint, ..Default::default() };
+    Model::load(&sample(model), &options)
+}
+
+#[track_caller]
+fn assert_refused(loaded: Result<Model>, words: &[&str]) {
+    let message = loaded.map(drop).unwrap_err().to_string();
+    assert!(words.iter().all(|word| message.contains(word)), "{message}");
+}
+
+#[test]
+fn frozen_models_give_tensorflows_answers() {
+    let answers: Vec<Answer> = serde_json::from_slice(&fs::read(sample("answers.json")).unwrap()).unwrap();
+    assert!(answers.len() > 20);
+    for answer in answers {
+        let options = LoadOptions {
+            signature: answer.signature.clone(),
+            input_checkpoint: answer.checkpoint.as_deref().map(sample),
+            outputs: names(if answer.checkpoint.is_some() { "y" } else { "" }),
+            ..Default::default()
+        };
+        let frozen = Model::load(&sample(&answer.model), &options).unwrap().graph;
+        let graph = Graph::decode(&frozen.encode().unwrap().to_vec().into()).unwrap();
+        let left = ops(&graph);
+        assert!(["Var", "Resource", "Assign", "Restore", "Call", "Ref"].iter().all(|op| !left.contains(op)), "{left}");
+        let nodes = graph.with_bodies().flat_map(Graph::nodes);
+        let mut dtypes = nodes.flat_map(|(_, node)| node.operation().output_dtypes().unwrap_or_default());
+        assert!(dtypes.all(|dtype| dtype != Some(DType::RESOURCE)), "{answer:?}");
+
+        let mut feeds = vec![("x", Tensor::new(&[2, 2], answer.x.clone()).unwrap())];
+        feeds.extend(answer.training.map(|flag| ("training", Tensor::scalar(flag))));
+        let y = run(&graph, &feeds, &[&frozen.port_name(frozen.outputs()[0])]).unwrap()[0].to_f64s().unwrap();
+        let is_close = y.iter().zip(&answer.y).all(|(ours, &theirs)| (ours - f64::from(theirs)).abs() < 1e-5);
+        assert!(y.len() == answer.y.len() && is_close, "{answer:?}: {y:?}");
+    }
+}
+
+#[test]
+fn state_that_shapes_the_result_is_refused_by_name() {
+    assert_refused(by_signature("state", "counter"), &["`count`", "AssignAddVariableOp"]);
+    assert_refused(by_signature("state", "update_by_data"), &["`mean`"]);
+    assert_refused(by_signature("state", "update_either_way"), &["`mean`"]);
+    for model in ["v1_ref/model.ckpt.meta", "v1_resource/model.ckpt.meta"] {
+        assert_refused(by_names(model, "", "counted"), &["`mean`"]);
+    }
+}
+
+#[test]
+fn updates_under_a_flag_are_dropped_with_a_warning() {
+    let versions = ["v1_ref/model.ckpt.meta", "v1_resource/model.ckpt.meta"];
+    let loaded = versions.into_iter().flat_map(|model| ["y", "after_decay"].map(|output| by_names(model, "", output)));
+    for model in loaded.chain([by_signature("state", "moving_average")]) {
+        let Model { graph, warnings, .. } = model.unwrap();
+        assert!(
+            matches!(&warnings[..], [only] if only.contains("`mean`") && only.contains("`training`")),
+            "{warnings:?}"
+        );
+        assert!(!ops(&graph).contains("Assert"));
+    }
+}
+
+#[test]
+fn a_mode_that_would_read_its_own_update_fails_when_run() {
+    let model = by_signature("state", "read_after_update").unwrap();
+    let error = run(&model.graph, &[("x", tensor(X)), ("training", Tensor::scalar(true))], &["y"]).unwrap_err();
+    assert!(error.to_string().contains("Assert"), "{error}");
+}
+
+#[test]
+fn keys_name_the_interface_and_other_nodes_move() {
+    let graph = by_names("v1_text", "", "").unwrap().graph;
+    assert_eq!((graph.list_ports(graph.inputs()), graph.list_ports(graph.outputs())), ("`x`".into(), "`mean`".into()));
+    assert_eq!(graph[graph.find("mean/original").unwrap()].op(), "Const");
+    assert!(!ops(&graph).contains("MatMul"));
+}
+
+#[test]
+fn nodes_can_be_named_as_well_as_keys() {
+    let graph = by_names("keras", "serving_default_x:0", "output_0:0").unwrap().graph;
+    assert_eq!(graph.list_ports(graph.inputs()), "`serving_default_x`");
+
+    let whole = by_names("keras", "", "").unwrap().graph;
+    let inner = whole.nodes().find(|(_, node)| node.op() == "MatMul").unwrap().1.name();
+    let part = by_names("keras", "x", inner).unwrap().graph;
+    assert_eq!(run(&part, &[("x", tensor(X))], &[inner]), run(&whole, &[("x", tensor(X))], &[inner]));
+
+    for flag in ["training", "moving_average_training"] {
+        let mut graph = by_signature("state", "moving_average").unwrap().graph;
+        let text = format!("freeze_inputs(name={flag}, value=false) fold_switches");
+        Pipeline::parse(&text, &Registry::standard()).unwrap().run(&mut graph).unwrap();
+        assert!(!ops(&graph).contains("If"));
+    }
+}
+
+#[test]
+fn a_variable_among_the_inputs_is_fed() {
+    let options = LoadOptions {
+        inputs: names("x scale"),
+        outputs: names("y"),
+        input_checkpoint: Some(sample("objects/values")),
+        ..Default::default()
+    };
+    let graph = Model::load(&sample("objects/graph.pbtxt"), &options).unwrap().graph;
+    let y = run(&graph, &[("x", tensor(X)), ("scale", tensor("float[2] {2, 1}"))], &["y"]).unwrap();
+    assert_eq!(y, [tensor("float[2,2] {2, -2, 1, 3}")]);
+}
+
+#[test]
+fn an_input_cuts_off_the_variables_behind_it() {
+    let graph = by_names("v1_ref/model.ckpt.meta", "hidden", "y").unwrap().graph;
+    assert_eq!(graph[graph.find("hidden").unwrap()].op(), "Placeholder");
+    assert!(graph.find("kernel/part_0").is_none());
+}
+
+#[test]
+fn a_fixed_table_keeps_its_initializer_and_others_are_refused() {
+    let graph = by_signature("tables", "fixed").unwrap().graph;
+    let (_, lookup) = graph.nodes().find(|(_, node)| node.op() == "LookupTableFindV2").unwrap();
+    assert!(lookup.controls().any(|control| graph[control].op() == "LookupTableImportV2"));
+    assert_refused(by_signature("tables", "from_file"), &["vocabulary.txt", "--inputs"]);
+    assert_refused(by_signature("tables", "mutable"), &["`cache`"]);
+}
+
+#[test]
+fn a_wrong_choice_lists_the_right_ones() {
+    assert_refused(by_signature("state", "predict"), &["`predict`", "`counter`, `moving_average`"]);
+    assert_refused(by_names("state", "", ""), &["`serving_default`", "`counter`"]);
+    let options = LoadOptions { tags: names("serve gpu"), ..Default::default() };
+    assert_refused(Model::load(&sample("keras"), &options), &["`serve,gpu`", ": `serve`"]);
+    assert_refused(by_names("", "", ""), &["not a SavedModel", "v1_text"]);
+}
+
+#[test]
+fn a_checkpoint_that_does_not_fit_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("graph.pb");
+    let cases = [("rows", "[200,3]", "is float[200,2]"), ("row", "[200,2]", "no value for the variable `row`")];
+    for (name, shape, expected) in cases {
+        let text = format!("{name} = VariableV2() dtype=float shape=shape{shape}\ny = Neg({name})");
+        fs::write(&path, graph(&text).encode().unwrap().to_vec()).unwrap();
+        let input_checkpoint = Some(sample("../checkpoints/bundle"));
+        let options = LoadOptions { outputs: names("y"), input_checkpoint, ..Default::default() };
+        assert_refused(Model::load(&path, &options), &["bundle", expected]);
+    }
+}
+
+#[test]
+fn a_model_that_cannot_be_frozen_is_still_described() {
+    let model = Model::load_unchecked(&sample("state"), &LoadOptions::default()).unwrap();
+    assert!(model.warnings[0].contains("not frozen"));
+    let text = model.contents.unwrap().to_string();
+    let start = "MetaGraphDef with tag-set: 'serve' contains the following SignatureDefs:
+
+signature_def['counter']:
+  The given SavedModel SignatureDef contains the following input(s):
+    inputs['training'] tensor_info:
+        dtype: DT_BOOL
+        shape: ()
+        name: counter_training:0
+    inputs['x'] tensor_info:
+        dtype: DT_FLOAT
+        shape: (-1, 2)
+";
+    assert!(text.starts_with(start) && text.ends_with("2 variables, with 3 parameters.\n"), "{text}");
+}
