@@ -29,7 +29,7 @@ fn remove_relu(flags: &[&str]) -> (bool, String) {
 #[test]
 fn the_inputs_and_the_tolerance_decide() {
     for (flags, passes, says) in [
-        (&["--verify"][..], false, "--verify_shape=x="),
+        (&["--verify"][..], false, "the rank of `x` is not known"),
         (&["--verify", "--verify_shape=x=?,9"], false, "remove_nodes (step 1) changed what the graph computes"),
         (&["--verify_shape=x=?,9", "--verify_batch_size=5", "--verify_tolerance=100"], true, "x: float[5,9], random"),
         (&["--verify_input=x=positive.npy"], true, "output y: largest error 0"),

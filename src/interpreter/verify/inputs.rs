@@ -121,9 +121,7 @@ impl Input {
         }
 
         let Some(dtype) = dtype else {
-            return Err(Error::Usage(format!(
-                "the type of `{name}` is not known; pass --verify_input={name}=FILE.npy"
-            )));
+            return Err(Error::Usage(format!("the type of `{name}` is not known; pass --verify_input=NAME=FILE.npy")));
         };
         // Where they disagree, the user's word counts first, and a placeholder's before what was inferred.
         let mut declared: Vec<_> =
@@ -134,7 +132,7 @@ impl Input {
         // A flag is often declared with no shape.
         let Some(dims) = known.dims().or((dtype == DType::BOOL).then_some(&[])) else {
             return Err(Error::Usage(format!(
-                "the rank of `{name}` is not known; pass --verify_shape={name}=1,224,224,3 with its sizes"
+                "the rank of `{name}` is not known; give its sizes as in --verify_shape=NAME=1,224,224,3, or none for a scalar"
             )));
         };
         let open = |axis| if axis == 0 { options.batch_size } else { options.unknown_size };

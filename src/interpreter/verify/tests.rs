@@ -96,7 +96,7 @@ fn an_interior_input_takes_its_type_and_shape_from_either_graph() {
     assert_eq!(inputs(&format!("{X}cut = Relu(x)"), bare, &options).unwrap(), ["cut: float[2,32,3], random"]);
     let shaped = format!("{bare} shape=shape[5]");
     assert_eq!(inputs("cut = Vendor()", &shaped, &options).unwrap(), ["cut: float[5], random"]);
-    assert!(inputs("cut = Vendor()", bare, &options).unwrap_err().to_string().contains("--verify_shape=cut="));
+    assert!(inputs("cut = Vendor()", bare, &options).unwrap_err().to_string().contains("--verify_shape"));
     options.shapes.push(("cut".into(), "?,7".parse().unwrap()));
     assert_eq!(inputs("cut = Vendor()", bare, &options).unwrap(), ["cut: float[2,7], random"]);
 }
