@@ -197,6 +197,11 @@ impl Node {
         self.uses.iter().map(|used| used.node).chain(self.control_users())
     }
 
+    /// How a function body spells an output (`name:index`), where the op's signature does not number it.
+    pub(crate) fn output_spelling(&self, index: u32) -> Option<&str> {
+        self.extras.as_ref()?.output_spellings.as_ref()?.get_index(index as usize).map(SmolStr::as_str)
+    }
+
     /// The outputs that the user feeds.
     pub(crate) fn fed_ports(&self) -> &[u32] {
         self.extras.as_ref().map_or(&[], |extras| &extras.fed)

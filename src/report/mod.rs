@@ -1,7 +1,9 @@
 //! What the programs tell about graphs.
 
+mod compare;
 mod summary;
 mod units;
 
+pub use compare::{Change, Comparison, Difference};
 pub use summary::{Flag, Flops, Summary, TensorInfo};
 pub(crate) use summary::{Matches, Structure};
