@@ -21,6 +21,7 @@ pub(super) mod graph_field {
     pub const NODE: u32 = 1;
     pub const LIBRARY: u32 = 2;
     pub const VERSIONS: u32 = 4;
+    pub const DEBUG_INFO: u32 = 5;
 }
 
 /// Field numbers of `NodeDef`.

@@ -9,6 +9,7 @@ mod encode;
 mod function;
 mod interface;
 mod journal;
+mod labels;
 mod library;
 mod node;
 mod order;

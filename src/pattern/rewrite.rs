@@ -6,6 +6,7 @@ use std::rc::Rc;
 use smol_str::SmolStr;
 use tensorflow_protos::NameAttrList;
 
+use crate::Log;
 use crate::graph::{Node, NodeId, Port};
 use crate::ops::{Attr, Operation};
 use crate::tensor::{Constant, Tensor, TensorError};
@@ -33,6 +34,14 @@ impl Skip {
     /// The whole transform cannot do what it was asked to.
     pub(crate) fn fatal(message: String) -> Self {
         Self(Reason::Fatal(message))
+    }
+
+    /// For work outside a rule: the value, or else `None` with the reason logged as a rule's would be.
+    pub(crate) fn logged<T>(outcome: Result<T, Self>, subject: &'static str, node: &str, log: &mut Log) -> Option<T> {
+        if let Err(Self(Reason::Kept(reason))) = &outcome {
+            log.keep(subject, reason, node);
+        }
+        outcome.ok()
     }
 
     /// A precondition: `Skip::unless(holds, "why not")?`.

@@ -51,3 +51,57 @@ pub(crate) fn ops(graph: &Graph) -> String {
     let ops = graph.with_bodies().flat_map(|body| body.execution_order().into_iter().map(move |id| body[id].op()));
     ops.filter(|op| !matches!(*op, "Const" | "Placeholder" | "_Arg" | "_Retval")).collect::<Vec<_>>().join(" ")
 }
+
+/// A call of a function with one node.
+pub(crate) const CALL: &str = "
+    x = Placeholder() dtype=float
+    y = PartitionedCall(x) Tout=[float] f=@f
+    function f(a) -> (b) {
+      b = LeakyRelu(a) alpha=0.5
+    }";
+
+/// The device of each node of the graph and its functions.
+pub(crate) fn devices(graph: &Graph) -> Vec<&str> {
+    let nodes = graph.with_bodies().flat_map(Graph::nodes).map(|(_, node)| node);
+    nodes.filter(|node| !matches!(node.op(), "_Arg" | "_Retval")).map(|node| node.device()).collect()
+}
+
+/// A loop of two passes over a `float[1,2,2,4]`. `lines` compute `next` from `body`.
+pub(crate) fn in_loop(lines: &str) -> String {
+    format!(
+        r#"start = float[1,2,2,4]
+        yes = bool[] {{true}}
+        no = bool[] {{false}}
+        value_in = Enter(start) frame_name="the_loop"
+        now_in = Enter(yes) frame_name="the_loop"
+        then_in = Enter(yes) frame_name="the_loop"
+        never = Enter(no) frame_name="the_loop" is_constant=true
+        value = Merge(value_in, value_back)
+        now = Merge(now_in, now_back) T=bool
+        then = Merge(then_in, then_back) T=bool
+        go = LoopCond(now)
+        value_switch = Switch(value, go)
+        then_switch = Switch(then, go)
+        body = Identity(value_switch:1)
+        {lines}
+        value_back = NextIteration(next)
+        now_back = NextIteration(then_switch:1)
+        stop = LogicalAnd(then_switch:1, never)
+        then_back = NextIteration(stop)
+        y = Exit(value_switch)"#
+    )
+}
+
+/// Checks that the transforms edit a graph without placeholders, and that no value of `y` moves by more than
+/// `tolerance`. Returns the result.
+#[track_caller]
+pub(crate) fn assert_same_results(transforms: &str, text: &str, tolerance: f64) -> Graph {
+    let (before, after) = (with_output(text), run(transforms, text).0);
+    assert_ne!(before.revision(), after.revision(), "nothing was edited");
+    let [expected, found] =
+        [&before, &after].map(|graph| crate::interpreter::run(graph, &[], &["y"]).unwrap().remove(0));
+    assert_eq!(found.dims(), expected.dims());
+    let pairs = found.to_f64s().unwrap().into_iter().zip(expected.to_f64s().unwrap());
+    pairs.for_each(|(found, expected)| assert!((found - expected).abs() <= tolerance, "{found} is not {expected}"));
+    after
+}
