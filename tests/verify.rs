@@ -1,4 +1,4 @@
-//! `--verify`, as a user meets it.
+//! `--verify` and `--numeric`, as a user meets them.
 
 use std::path::Path;
 
@@ -43,5 +43,16 @@ fn the_inputs_and_the_tolerance_decide() {
     ] {
         let (passed, said) = remove_relu(flags);
         assert!(passed == passes && said.contains(says), "{flags:?}: {said}");
+    }
+}
+
+#[test]
+fn a_numeric_comparison_exits_by_what_the_graphs_compute() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("first.pbtxt"), GRAPH).unwrap();
+    for (old, new, status) in [("'relu'", "'renamed'", 0), ("Relu", "Abs", 1), ("Relu", "Vendor", 2)] {
+        std::fs::write(folder.path().join("second.pbtxt"), GRAPH.replace(old, new)).unwrap();
+        let flags = ["--numeric", "--verify_shape=x=9", "first.pbtxt", "second.pbtxt"];
+        cargo_bin_cmd!("compare_graphs").current_dir(&folder).args(flags).assert().code(status);
     }
 }

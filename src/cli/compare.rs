@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::load::LoadFlags;
+use super::verify::{VerifyFlags, describe};
 use super::{console, flags};
-use crate::Result;
 use crate::graph::Graph;
+use crate::interpreter::verify;
 use crate::model::Model;
 use crate::report::Comparison;
+use crate::{Error, Result};
 
 /// Lists the nodes and functions that differ between two TensorFlow graphs.
 ///
@@ -25,6 +27,11 @@ pub(super) struct Flags {
     second: PathBuf,
     #[command(flatten)]
     load: LoadFlags,
+    /// Compare what the graphs compute instead, by running both on the same inputs
+    #[arg(long)]
+    numeric: bool,
+    #[command(flatten)]
+    verification: VerifyFlags,
 }
 
 pub(super) fn run(flags: Flags) -> Result<u8> {
@@ -33,7 +40,18 @@ pub(super) fn run(flags: Flags) -> Result<u8> {
         model.warnings.iter().for_each(console::warning);
         Ok(model.graph)
     };
-    let comparison = Comparison::new(&load(&flags.first)?, &load(&flags.second)?)?;
+    let verify_options = flags.verification.options(flags.numeric)?;
+    let (first, second) = (load(&flags.first)?, load(&flags.second)?);
+    if let Some(options) = verify_options {
+        let outcome = verify(&first, &second, &options).map_err(|error| error.within("cannot compare"))?;
+        if !outcome.passed && !outcome.differs() {
+            return Err(Error::Verification(format!("cannot compare:\n{outcome}")));
+        }
+        let verdict = if outcome.passed { "the results agree" } else { "the results differ" };
+        console::result(format_args!("{verdict}{}\n", describe(&outcome)))?;
+        return Ok(u8::from(!outcome.passed));
+    }
+    let comparison = Comparison::new(&first, &second)?;
     console::result(&comparison)?;
     Ok(u8::from(!comparison.is_equal()))
 }

@@ -72,7 +72,9 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
         Ok(())
     })?;
     let verification = baseline.map(|(original, options)| pipeline.verify(&original, &graph, &options)).transpose()?;
-    verification.iter().filter(|_| !flags.quiet).for_each(verify::show);
+    if let Some(outcome) = verification.as_ref().filter(|_| !flags.quiet) {
+        console::status(format_args!("verified{}", verify::describe(outcome)));
+    }
 
     let mut warnings = Vec::new();
     io::write_graph(

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{console, flags};
+use super::flags;
 use crate::interpreter::{Verification, VerifyOptions};
 use crate::tensor::{Shape, Tensor};
 use crate::{Error, Result, io};
@@ -68,9 +68,8 @@ impl VerifyFlags {
     }
 }
 
-/// Tells what was fed, and how close each output is.
-pub(super) fn show(outcome: &Verification) {
-    console::status("verified");
-    outcome.inputs.iter().for_each(|input| console::status(format_args!("  input {input}")));
-    outcome.outputs.iter().for_each(|output| console::status(format_args!("  output {output}")));
+/// What was fed and how close each output is, as indented lines to follow a heading.
+pub(super) fn describe(outcome: &Verification) -> String {
+    let inputs = outcome.inputs.iter().map(|input| format!("\n  input {input}"));
+    inputs.chain(outcome.outputs.iter().map(|output| format!("\n  output {output}"))).collect()
 }
