@@ -100,7 +100,19 @@ def state() -> None:
     def after(_: Any, result: Callable[[], Any]) -> Any:
         return result()
 
+    def normalize(x: Any, training: Any) -> Any:
+        """As Keras 2 does it: the branch only chooses what is written."""
+
+        def fused(is_training: bool) -> Any:
+            image, ones = x[None, None], tf.ones(2)
+            return v1.nn.fused_batch_norm(image, ones, ones, mean, ones, is_training=is_training)[:2]
+
+        y, new_mean = tf.cond(training, lambda: fused(True), lambda: fused(False))
+        mean.assign(new_mean)
+        return y
+
     ways = {
+        "batch_norm": normalize,
         "moving_average": lambda x, training: tf.cond(training, lambda: update(x), lambda: x - mean),
         "unread_counter": lambda x, _: after(count.assign_add(1), lambda: x + mean),
         "read_after_update": lambda x, training: after(
@@ -111,7 +123,7 @@ def state() -> None:
         "update_either_way": lambda x, training: tf.cond(training, lambda: update(x), lambda: update(-x)) + mean,
     }
     save("state", module, ways, FEATURES, TRAINING)
-    for key in ("moving_average", "unread_counter", "read_after_update"):
+    for key in ("batch_norm", "moving_average", "unread_counter", "read_after_update"):
         note("state", X, ways[key](tf.constant(X), tf.constant(False)), signature=key, training=False)
     note(
         "state", X, ways["moving_average"](tf.constant(X), tf.constant(True)), signature="moving_average", training=True
@@ -165,6 +177,8 @@ def version_1(name: str, resource: bool) -> None:
         y = tf.identity(tf.cond(training, update, lambda: looped - mean), "y")
         with tf.control_dependencies([v1.assign_sub(mean, (mean - hidden[0]) * tf.where(training, 0.1, 0.0))]):
             tf.identity(y, "after_decay")
+        with tf.control_dependencies([v1.assign(mean, tf.cond(training, lambda: y[0], lambda: tf.identity(mean)))]):
+            tf.identity(y, "after_choice")
         tf.multiply(x, v1.assign_add(mean, [1.0, 1.0]), "counted")
         session.run(v1.global_variables_initializer())
         Path("models", name).mkdir()

@@ -88,8 +88,10 @@ fn state_that_shapes_the_result_is_refused_by_name() {
 #[test]
 fn updates_under_a_flag_are_dropped_with_a_warning() {
     let versions = ["v1_ref/model.ckpt.meta", "v1_resource/model.ckpt.meta"];
-    let loaded = versions.into_iter().flat_map(|model| ["y", "after_decay"].map(|output| by_names(model, "", output)));
-    for model in loaded.chain([by_signature("state", "moving_average")]) {
+    let loaded = versions
+        .into_iter()
+        .flat_map(|model| ["y", "after_decay", "after_choice"].map(|output| by_names(model, "", output)));
+    for model in loaded.chain(["moving_average", "batch_norm"].map(|key| by_signature("state", key))) {
         let Model { graph, warnings, .. } = model.unwrap();
         assert!(
             matches!(&warnings[..], [only] if only.contains("`mean`") && only.contains("`training`")),
@@ -191,12 +193,12 @@ fn a_model_that_cannot_be_frozen_is_still_described() {
     let text = model.contents.unwrap().to_string();
     let start = "MetaGraphDef with tag-set: 'serve' contains the following SignatureDefs:
 
-signature_def['counter']:
+signature_def['batch_norm']:
   The given SavedModel SignatureDef contains the following input(s):
     inputs['training'] tensor_info:
         dtype: DT_BOOL
         shape: ()
-        name: counter_training:0
+        name: batch_norm_training:0
     inputs['x'] tensor_info:
         dtype: DT_FLOAT
         shape: (-1, 2)

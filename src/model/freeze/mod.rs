@@ -1,5 +1,6 @@
 //! Replaces variables with their values from a checkpoint, and removes what only served to save and restore them.
 
+mod idle;
 mod resources;
 mod rewrite;
 mod scopes;

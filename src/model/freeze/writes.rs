@@ -3,6 +3,7 @@
 //! They can if no output depends on the variable, or if they happen only in a mode, such as training, that a flag
 //! selects. Should an output read the new value in that mode, the write becomes a failure, not a wrong result.
 
+use super::idle;
 use super::scopes::{CallKind, Scopes, Site};
 use super::trace::{Access, Role, Trace};
 use crate::graph::{Flow, Graph, Node, NodeId, Port};
@@ -25,10 +26,10 @@ impl Fate {
     pub fn warning(self, graph: &Graph, variables: &[Port]) -> Option<String> {
         let (flag, outcome) = match self {
             Self::Unnoticed => return None,
-            Self::Dropped(flag) => (graph[flag].name(), "are left out"),
-            Self::Failing(flag) => (graph[flag].name(), "would change the outputs, so a run in that mode fails"),
+            Self::Dropped(flag) => (graph[flag].name(), "no longer happen"),
+            Self::Failing(flag) => (graph[flag].name(), "now make a run fail, as its outputs would need them"),
         };
-        Some(format!("the updates that `{flag}` selects {outcome}; they are to {}", graph.list_ports(variables)))
+        Some(format!("frozen: {}. The updates that `{flag}` selects {outcome}", graph.list_ports(variables)))
     }
 }
 
@@ -98,7 +99,8 @@ impl<'a> Judge<'a> {
         for write in with_role(Role::Writes) {
             let is_one_sided =
                 write.guard.is_none_or(|it| *branches.entry(it.predicate).or_insert(it.branch) == it.branch);
-            match write.guard.map(|guard| guard.flag).or_else(|| self.flag_of_rate(write.site)) {
+            match write.guard.map(|guard| guard.flag).or_else(|| idle::flag_that_idles(self.scopes, write.site, traces))
+            {
                 Some(found) if is_one_sided => flag = found,
                 _ => return refuse(write, "changes it from one run to the next"),
             }
@@ -110,13 +112,6 @@ impl<'a> Judge<'a> {
             Some(write) => refuse(write, "changes it before it is read"),
             None => Ok(Fate::Failing(flag)),
         }
-    }
-
-    /// `tf.layers.batch_normalization` always updates its averages, at a rate that the flag turns to zero.
-    fn flag_of_rate(&self, write: Site) -> Option<NodeId> {
-        let node = Some(self.scopes.node(write)).filter(|node| node.op().starts_with("AssignSub"))?;
-        let step = Some(&self.scopes.body(write.scope)[node.input(1)?.node]).filter(|step| step.op() == "Mul")?;
-        step.inputs().find_map(|factor| self.scopes.flag_behind(write.scope, factor))
     }
 
     /// Whether, within one run, some read waits for some write.
@@ -146,11 +141,6 @@ impl<'a> Judge<'a> {
 
 /// How many of a node's inputs one of its outputs depends on.
 fn inputs_behind(node: &Node, output: u32) -> usize {
-    let is_training = || node.attr("is_training").and_then(|flag| flag.bool()) == Some(true);
-    // It normalizes by the batch's own statistics. The stored ones only go into the new averages.
-    if output == 0 && node.op().starts_with("FusedBatchNorm") && !node.op().contains("Grad") && is_training() {
-        3
-    } else {
-        node.inputs().len()
-    }
+    // In training it normalizes by the batch's own statistics. The stored ones only go into the new averages.
+    if output == 0 && idle::batch_norm_is_training(node) == Some(true) { 3 } else { node.inputs().len() }
 }
