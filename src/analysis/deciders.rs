@@ -39,15 +39,21 @@ impl Decider {
             _ if node.name().to_lowercase().contains("keep") => "1",
             _ => "0",
         };
-        let is_plain = |letter: char| letter.is_alphanumeric() || "_./-".contains(letter);
-        let name = node.name();
-        let quote = match (name.chars().all(is_plain), name.contains('"')) {
-            (true, _) => "",
-            (_, true) => "'",
-            _ => "\"",
-        };
-        format!("freeze_inputs(name={quote}{name}{quote}, value={value})")
+        freeze_advice(node, value)
     }
+}
+
+/// The transform that gives `node` this value, as a user would type it.
+pub(crate) fn freeze_advice(node: &Node, value: &str) -> String {
+    let is_plain = node.name().chars().all(|letter| letter.is_alphanumeric() || "_./-".contains(letter));
+    let quote = if is_plain {
+        ""
+    } else if node.name().contains('"') {
+        "'"
+    } else {
+        "\""
+    };
+    format!("freeze_inputs(name={quote}{}{quote}, value={value})", node.name())
 }
 
 /// The placeholders that a tensor follows from; `None` if it also depends on data or state.

@@ -13,7 +13,7 @@ mod tests;
 
 use std::ops::Deref;
 
-pub(crate) use deciders::{Decider, deciders};
+pub(crate) use deciders::{Decider, deciders, freeze_advice};
 pub(crate) use evident::{evident_inputs, evident_outputs};
 pub(crate) use facts::unpacks_weights;
 pub(crate) use liveness::{Effects, Place};
@@ -77,6 +77,11 @@ impl<'a> View<'a> {
     /// The tensor's value, if it is a constant or follows cheaply from constants and shapes.
     pub fn constant(self, port: Port) -> Option<Constant> {
         self.fact(port).value().cloned()
+    }
+
+    /// The number that every element of a real tensor is known to equal.
+    pub(crate) fn uniform(self, port: Port) -> Option<f64> {
+        self.constant(port)?.uniform()?.to_f64s().ok()?.pop()
     }
 
     /// The node that computes a tensor, if that is its first output and the user does not feed it.

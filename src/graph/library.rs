@@ -95,6 +95,11 @@ impl Library {
         found
     }
 
+    /// Each function that a node calls or names.
+    pub fn named_by(&self, node: &Node) -> impl Iterator<Item = &Function> {
+        self.callees(node).into_iter().map(|index| self.functions[index].as_ref())
+    }
+
     /// Pure ops name no function, and passing over them saves decoding their attributes.
     fn callees_of(&self, body: &Graph) -> Vec<usize> {
         body.nodes().filter(|(_, node)| !node.operation.is_pure()).flat_map(|(_, node)| self.callees(node)).collect()

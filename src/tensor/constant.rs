@@ -149,12 +149,27 @@ impl Constant {
                 let list = self.list(fields).ok()?;
                 Some(encoding::expand(&list, &[list.len().max(1).min(self.len())]).ok()?)
             }
-            Values::Scaled(_) => return None,
+            Values::Scaled(_) => Some(self.to_tensor().ok()?),
             Values::Packed(_) | Values::Dense(_) => None,
         };
         let bytes = spelt_out.as_ref().map_or(self.as_bytes(), |list| list.as_bytes().ok())?;
         let (first, rest) = bytes.split_at_checked(size)?;
         (*rest == bytes[..rest.len()]).then(|| Tensor::from_bytes(self.dtype(), &[], first).ok())?
+    }
+
+    /// The first few elements as bytes, in whatever encoding, without reading the rest of packed ones.
+    pub(crate) fn first_bytes(&self) -> Option<Vec<u8>> {
+        let count = self.len().min(8);
+        let length = count * self.dtype().size()?;
+        Some(match &self.0.values {
+            Values::Listed(fields) => {
+                encoding::expand(&self.list(fields).ok()?, &[count]).ok()?.as_bytes().ok()?.to_vec()
+            }
+            Values::Scaled(scaled) => {
+                bytemuck::pod_collect_to_vec(&Scaled { base: scaled.base.slice(..length), ..scaled.clone() }.to_vec())
+            }
+            Values::Packed(_) | Values::Dense(_) => self.as_bytes()?[..length].to_vec(),
+        })
     }
 
     /// The same values under other sizes.

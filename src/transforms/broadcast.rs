@@ -1,6 +1,7 @@
 //! Proves that broadcasting one tensor against another leaves that other's shape as it is.
 
 use crate::graph::{Node, Port};
+use crate::ops::Attr;
 use crate::pattern::View;
 use crate::tensor::Shape;
 
@@ -60,10 +61,26 @@ fn shape_sources(view: View, node: &Node) -> Option<Vec<Port>> {
         node.op(),
         "RandomUniform" | "RandomStandardNormal" | "StatelessRandomUniform" | "StatelessRandomUniformV2" | "Fill"
     ) {
-        let shape = view.producer(node.input(0)?).filter(|shape| shape.op() == "Shape")?;
-        return Some(vec![shape.input(0)?]);
+        return Some(vec![described(view, node.input(0)?)?]);
     }
     is_element_wise(node).then(|| node.inputs().collect())
+}
+
+/// The tensor that a shape vector describes, but for sizes of 1: the noise of a spatial dropout has those.
+fn described(view: View, vector: Port) -> Option<Port> {
+    let with_op = |port, op| view.producer(port).filter(|node| node.op() == op);
+    let Some(pack) = with_op(vector, "Pack") else { return with_op(vector, "Shape")?.input(0) };
+    let size_of = |(axis, size): (usize, Port)| {
+        let slice = with_op(size, "StridedSlice").filter(|it| it.attr("begin_mask").and_then(Attr::int) == Some(0))?;
+        (view.fact(slice.input(1)?).int()? == axis as i64).then(|| with_op(slice.input(0)?, "Shape")?.input(0))?
+    };
+    let tensor = pack.inputs().enumerate().find_map(size_of)?;
+    let shape = view.shape(tensor);
+    let fits = |(axis, size): (usize, Port)| match view.fact(size).int() {
+        Some(known) => known == 1 || shape.dim(axis) == usize::try_from(known).ok().or(Some(usize::MAX)),
+        None => size_of((axis, size)) == Some(tensor),
+    };
+    (shape.rank() == Some(pack.inputs().len()) && pack.inputs().enumerate().all(fits)).then_some(tensor)
 }
 
 fn is_element_wise(node: &Node) -> bool {

@@ -1,3 +1,5 @@
+mod pass_down;
+
 use bytes::Bytes;
 
 use super::Transform;
@@ -17,9 +19,29 @@ pub(super) const TRANSFORM: Transform = Transform::new(
 const UNKNOWN: &str = "the predicate is only known at run time";
 
 pub(crate) fn fold(graph: &mut Graph, log: &mut Log) -> Result<()> {
-    apply_rules(graph, &rules(), log)?;
+    resolve(graph, log)?;
     warn_of_live_flags(graph, log);
     Ok(())
+}
+
+pub(super) fn resolve(graph: &mut Graph, log: &mut Log) -> Result<()> {
+    with_flags_passed_down(graph, log, |graph, log| apply_rules(graph, &rules(), log))
+}
+
+/// Runs `pass`, and again for each level of functions that a constant flag reaches.
+pub(super) fn with_flags_passed_down(
+    graph: &mut Graph,
+    log: &mut Log,
+    pass: impl Fn(&mut Graph, &mut Log) -> Result<()>,
+) -> Result<()> {
+    loop {
+        let mut reasons = Log::default();
+        pass(graph, &mut reasons)?;
+        if !pass_down::pass_flags_down(graph) {
+            log.absorb(reasons);
+            return Ok(());
+        }
+    }
 }
 
 pub(super) fn rules() -> [Rule<'static>; 4] {

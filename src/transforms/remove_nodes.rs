@@ -21,7 +21,7 @@ fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     let (branching, ops): (HashSet<_>, HashSet<_>) = args.all("op").partition(|op| BRANCHING.contains(op));
     let max_inputs: usize = args.get("max_inputs")?;
     if !branching.is_empty() {
-        apply_rules(graph, &fold_switches::rules(), log)?;
+        fold_switches::resolve(graph, log)?;
         let left = graph.nodes().filter(|(_, node)| fold_switches::is_switch_or_merge(node)).count();
         if !fold_switches::warn_of_live_flags(graph, log) && left > 0 {
             log.warn(format!(

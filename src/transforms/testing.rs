@@ -3,6 +3,7 @@
 use super::Registry;
 use crate::graph::Graph;
 use crate::graph::testing::{assert_graph, graph};
+use crate::interpreter::{VerifyOptions, verify};
 use crate::pipeline::Pipeline;
 use crate::{Log, Result};
 
@@ -44,6 +45,15 @@ pub(crate) fn assert_leaves(transforms: &str, text: &str) -> String {
     let (result, log) = run(transforms, text);
     assert_graph(&result, &format!("{:?}", graph(text)));
     log.kept().join("\n")
+}
+
+/// Checks with the interpreter that `y` keeps its value, and returns the new graph.
+#[track_caller]
+pub(crate) fn assert_same_values(transforms: &str, text: &str) -> Graph {
+    let (before, after) = (with_output(text), run(transforms, text).0);
+    let outcome = verify(&before, &after, &VerifyOptions::default()).unwrap();
+    assert!(outcome.passed, "{outcome}\n{after:?}");
+    after
 }
 
 /// The ops of the graph and its functions, in execution order, without constants and placeholders.

@@ -146,3 +146,26 @@ fn a_select_is_resolved_unless_it_broadcasts() {
     assert_eq!(ops(&run(FOLD, &with("Tanh(x)")).0), "Neg");
     assert_leaves(FOLD, &with("float[5,3]"));
 }
+
+#[test]
+fn a_flag_is_known_inside_a_loop_only_if_the_loop_hands_it_on() {
+    let with = |next_flag: &str| {
+        format!(
+            "{X}
+            on = bool[] {{true}}
+            y = While(x, on) cond=@test body=@step
+            function test(a, flag: bool) -> (go) {{
+              go = Custom(a)
+            }}
+            function step(a, flag: bool) -> (choice, next) {{
+              choice = If(flag, a) Tout=[float] then_branch=@sin else_branch=@sin
+              next = {next_flag}(flag)
+            }}
+            function sin(a) -> (b) {{
+              b = Sin(a)
+            }}"
+        )
+    };
+    assert!(!ops(&run(FOLD, &with("Identity")).0).contains("If"));
+    assert_leaves(FOLD, &with("LogicalNot"));
+}
