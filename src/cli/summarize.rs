@@ -51,18 +51,18 @@ impl Display for Description<'_> {
 pub(super) fn run(flags: Flags) -> Result<u8> {
     let path = flags::required(flags.in_graph.as_deref(), "in_graph")?;
     let options = flags.load.options();
-    let Model { mut graph, warnings, .. } = Model::load_unchecked(path, &options)?;
-    warnings.iter().for_each(console::warning);
+    let mut model = Model::load_unchecked(path, &options)?;
+    model.warnings.iter().for_each(console::warning);
     if let Some(pattern) = &flags.find {
-        let matches = Matches::new(&graph, pattern);
+        let matches = Matches::new(&model.graph, pattern);
         if matches.is_empty() {
             console::warning(format_args!("no node's name or op matches `{pattern}`"));
         }
         return print(&matches, flags.json).map(|()| 0);
     }
-    graph.declare(&options.inputs, &options.outputs)?;
-    let summary = Summary::new(&graph)?.loaded_from(path, &options);
-    let structure = flags.print_structure.then_some(Structure(&graph));
+    model.graph.declare(&options.inputs, &options.outputs)?;
+    let summary = Summary::of_model(&model)?.loaded_from(path, &options);
+    let structure = flags.print_structure.then_some(Structure(&model.graph));
     print(&Description { summary: &summary, structure }, flags.json)?;
     match summary.problems.first() {
         Some(first) => Err(Error::Graph(format!("{}: the graph is broken: {first}", path.display()))),

@@ -234,6 +234,10 @@ impl Node {
         matches!(self.op(), "Placeholder" | "PlaceholderV2" | "PlaceholderWithDefault")
     }
 
+    pub(crate) fn is_variable(&self) -> bool {
+        matches!(self.op(), "Variable" | "VariableV2" | "VarHandleOp")
+    }
+
     pub(crate) fn flow(&self) -> Option<Flow> {
         if self.operation.purity() != Purity::ControlFlow {
             return None;

@@ -35,12 +35,8 @@ pub enum Format {
     TextWithoutWeights,
 }
 
-/// Reads a plain `GraphDef`, binary or text. What is wrong with the graph itself is left to [`Graph::problems`].
-pub(crate) fn read_graph(path: &Path, warnings: &mut Vec<String>) -> Result<Graph> {
-    parse_graph(map::read(path)?, &path.display().to_string(), warnings)
-}
-
-/// [`read_graph`] for bytes in memory, which messages call `label`.
+/// Reads a plain `GraphDef`, binary or text, that messages call `label`. What is wrong with the graph itself is left
+/// to [`Graph::problems`].
 pub(crate) fn parse_graph(file: Bytes, label: &str, warnings: &mut Vec<String>) -> Result<Graph> {
     match format::decode(file, label, warnings)? {
         (Container::GraphDef, bytes) => decode_graph(&bytes, label),

@@ -1,4 +1,4 @@
-//! What a SavedModel or a `.meta` file offers: tags, signatures and variables.
+//! What a SavedModel offers: its tags and signatures.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,23 +7,12 @@ use serde::Serialize;
 use tensorflow_protos::tensor_info::Encoding;
 use tensorflow_protos::{SignatureDef, TensorInfo};
 
-use super::freeze::is_variable;
-use crate::graph::Graph;
-use crate::io::saved_model::{MetaGraph, ModelFile, tensor_name};
+use crate::io::saved_model::{MetaGraph, tensor_name};
 use crate::tensor::{DType, Shape};
 
-/// The file as it is before freezing. It prints as `saved_model_cli show --all` does.
+/// One of a file's graphs. It prints as `saved_model_cli show --all` does.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub(crate) struct Contents {
-    pub meta_graphs: Vec<MetaGraphContents>,
-    /// In the meta graph that was loaded.
-    pub variables: usize,
-    /// The elements of those variables whose shape is known.
-    pub variable_parameters: usize,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub(crate) struct MetaGraphContents {
+pub(crate) struct TaggedGraph {
     pub tags: Vec<String>,
     pub signatures: Vec<Signature>,
 }
@@ -56,19 +45,10 @@ fn as_sizes<S: serde::Serializer>(shape: &Shape, serializer: S) -> Result<S::Ok,
     shape.dims().serialize(serializer)
 }
 
-impl Contents {
-    pub(super) fn new(file: &ModelFile, loaded: &Graph) -> Self {
-        let describe = |meta: &MetaGraph| MetaGraphContents {
-            tags: meta.tags().to_vec(),
-            signatures: meta.signatures().map(|(name, signature)| Signature::new(name, signature)).collect(),
-        };
-        let variables = || loaded.nodes().filter(|(_, node)| is_variable(node));
-        let sizes = variables().filter_map(|(_, node)| node.attr("shape")?.shape()?.element_count());
-        Self {
-            meta_graphs: file.meta_graphs.iter().map(describe).collect(),
-            variables: variables().count(),
-            variable_parameters: sizes.fold(0, usize::saturating_add),
-        }
+impl TaggedGraph {
+    pub(super) fn new(meta: &MetaGraph) -> Self {
+        let signatures = meta.signatures().map(|(name, signature)| Signature::new(name, signature));
+        Self { tags: meta.tags().to_vec(), signatures: signatures.collect() }
     }
 }
 
@@ -104,13 +84,10 @@ fn parts(key: &str, info: &TensorInfo) -> Vec<SignatureTensor> {
     }
 }
 
-impl fmt::Display for Contents {
+impl fmt::Display for TaggedGraph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for MetaGraphContents { tags, signatures } in self.meta_graphs.iter().filter(|it| !it.tags.is_empty()) {
-            writeln!(f, "MetaGraphDef with tag-set: '{}' contains the following SignatureDefs:\n", tags.join(", "))?;
-            signatures.iter().try_for_each(|signature| writeln!(f, "{signature}"))?;
-        }
-        writeln!(f, "The model has {} variables, with {} parameters.", self.variables, self.variable_parameters)
+        writeln!(f, "MetaGraphDef with tag-set: '{}' contains the following SignatureDefs:\n", self.tags.join(", "))?;
+        self.signatures.iter().try_for_each(|signature| writeln!(f, "{signature}"))
     }
 }
 

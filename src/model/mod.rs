@@ -9,7 +9,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use self::contents::Contents;
+use self::contents::TaggedGraph;
 use self::freeze::Setup;
 use self::signature::Interface;
 use crate::graph::Graph;
@@ -42,8 +42,10 @@ pub struct Model {
     pub graph: Graph,
     /// What the user should know about the file.
     pub warnings: Vec<String>,
-    /// The tags, signatures and variables of a SavedModel or a `.meta` file.
-    pub(crate) contents: Option<Contents>,
+    /// All the graphs of a SavedModel.
+    pub(crate) tagged_graphs: Vec<TaggedGraph>,
+    /// The variables that the graph had before it was frozen, and nothing else.
+    pub(crate) saved_variables: Graph,
 }
 
 impl Model {
@@ -83,16 +85,24 @@ impl Model {
     fn as_saved(file: &ModelFile, meta: &MetaGraph, mut warnings: Vec<String>) -> Result<Self> {
         let graph = io::decode_graph(&meta.graph, &file.path.display().to_string())?;
         warnings.extend_from_slice(graph.import_repairs());
-        let contents = (file.container != Container::GraphDef).then(|| Contents::new(file, &graph));
-        Ok(Self { graph, warnings, contents })
+        let tagged = file.meta_graphs.iter().filter(|_| file.container == Container::SavedModel);
+        Ok(Self {
+            graph,
+            warnings,
+            tagged_graphs: tagged.map(TaggedGraph::new).collect(),
+            saved_variables: Graph::default(),
+        })
     }
 
     fn prepare(&mut self, file: &ModelFile, meta: &MetaGraph, options: &LoadOptions) -> Result<()> {
-        let Self { graph, warnings, contents } = self;
+        let Self { graph, warnings, saved_variables, .. } = self;
         let named = |error: Error| error.within(file.path.display());
         graph.validate().map_err(named)?;
         let checkpoint = options.input_checkpoint.clone().or_else(|| file.own_checkpoint());
         let freezing = checkpoint.map(|checkpoint| (checkpoint, Setup::find(graph, meta)));
+        for (_, variable) in freezing.iter().flat_map(|_| graph.nodes()).filter(|(_, node)| node.is_variable()) {
+            saved_variables.add_copy(variable.name(), variable);
+        }
         let has_signature = file.container == Container::SavedModel || options.signature.is_some();
         let chosen = if has_signature { signature::choose_signature(meta, options).map_err(named)? } else { None };
         let Interface { inputs, outputs } = match chosen {
@@ -100,7 +110,7 @@ impl Model {
             None => Interface { inputs: options.inputs.clone(), outputs: options.outputs.clone() },
         };
         let Some((checkpoint, setup)) = freezing else {
-            if contents.as_ref().is_some_and(|contents| contents.variables > 0) {
+            if file.container == Container::MetaGraphDef && graph.nodes().any(|(_, node)| node.is_variable()) {
                 warnings.push("the graph's variables have no values; give --input_checkpoint to freeze them".into());
             }
             return graph.declare(&inputs, &outputs);

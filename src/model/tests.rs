@@ -6,6 +6,7 @@ use super::*;
 use crate::graph::testing::{graph, tensor};
 use crate::interpreter::run;
 use crate::pipeline::Pipeline;
+use crate::report::Summary;
 use crate::tensor::{DType, Tensor};
 use crate::transforms::Registry;
 use crate::transforms::testing::ops;
@@ -190,7 +191,7 @@ fn a_checkpoint_that_does_not_fit_is_refused() {
 fn a_model_that_cannot_be_frozen_is_still_described() {
     let model = Model::load_unchecked(&sample("state"), &LoadOptions::default()).unwrap();
     assert!(model.warnings[0].contains("not frozen"));
-    let text = model.contents.unwrap().to_string();
+    let text = model.tagged_graphs[0].to_string();
     let start = "MetaGraphDef with tag-set: 'serve' contains the following SignatureDefs:
 
 signature_def['batch_norm']:
@@ -203,5 +204,15 @@ signature_def['batch_norm']:
         dtype: DT_FLOAT
         shape: (-1, 2)
 ";
-    assert!(text.starts_with(start) && text.ends_with("2 variables, with 3 parameters.\n"), "{text}");
+    assert!(text.starts_with(start), "{text}");
+}
+#[test]
+fn a_saved_model_shows_its_signatures_and_its_saved_variables() {
+    let path = sample("state");
+    let options = LoadOptions { signature: Some("moving_average".into()), ..Default::default() };
+    let summary = Summary::of_model(&Model::load(&path, &options).unwrap()).unwrap().loaded_from(&path, &options);
+    assert_eq!((summary.variables.len(), summary.variable_parameters), (2, 3));
+    assert!(summary.to_string().contains("signature_def['counter']"));
+    assert_eq!(serde_json::to_value(&summary).unwrap()["meta_graphs"][0]["tags"][0], "serve");
+    assert!(summary.command.unwrap().contains("--signature=moving_average"));
 }

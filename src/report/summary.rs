@@ -17,7 +17,8 @@ pub use self::cost::Flops;
 pub(crate) use self::listing::{Matches, Structure};
 use crate::analysis::{Analysis, View};
 use crate::graph::{Graph, Node, Port};
-use crate::model::LoadOptions;
+use crate::model::contents::TaggedGraph;
+use crate::model::{LoadOptions, Model};
 use crate::ops::Attr;
 use crate::support::{HashMap, interrupt};
 use crate::tensor::{DType, Shape};
@@ -60,6 +61,11 @@ pub struct Summary {
     pub largest_tensors: Vec<TensorInfo>,
     /// What is broken.
     pub problems: Vec<String>,
+    /// A SavedModel's tags and signatures.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    meta_graphs: Vec<TaggedGraph>,
+    /// Whether the variables were frozen on load, so that those in use also count as constants.
+    pub frozen_on_load: bool,
 }
 
 /// One tensor of a graph.
@@ -94,7 +100,7 @@ impl Summary {
         let nodes = || graph.nodes().map(|(_, node)| node);
         let declared =
             |is_wanted: fn(&Node) -> bool| nodes().filter(move |node| is_wanted(node)).map(TensorInfo::stored);
-        let variables: Vec<_> = declared(is_variable).collect();
+        let variables: Vec<_> = declared(Node::is_variable).collect();
         let all_nodes = graph.with_bodies().flat_map(Graph::nodes).map(|(_, node)| node);
         interrupt::check()?;
         Ok(Self {
@@ -114,7 +120,19 @@ impl Summary {
             flops: view.map(Flops::estimate).transpose()?,
             largest_tensors: cost::largest_tensors(graph),
             problems,
+            meta_graphs: Vec::new(),
+            frozen_on_load: false,
         })
+    }
+
+    /// Like [`Self::new`], with the tags, signatures and variables that the model's file has.
+    pub fn of_model(model: &Model) -> crate::Result<Self> {
+        let summary = Self { meta_graphs: model.tagged_graphs.clone(), ..Self::new(&model.graph)? };
+        if model.saved_variables.is_empty() {
+            return Ok(summary);
+        }
+        let Self { variables, variable_parameters, .. } = Self::new(&model.saved_variables)?;
+        Ok(Self { variables, variable_parameters, frozen_on_load: true, ..summary })
     }
 
     /// Names the file and the options that the graph was loaded from, for the suggested commands.
@@ -151,10 +169,6 @@ fn with_only_placeholders_fed(graph: &Graph) -> Cow<'_, Graph> {
         graph.to_mut().set_fed([]);
     }
     graph
-}
-
-fn is_variable(node: &Node) -> bool {
-    matches!(node.op(), "Variable" | "VariableV2" | "VarHandleOp")
 }
 
 fn stored_value(node: &Node) -> Option<crate::tensor::Constant> {

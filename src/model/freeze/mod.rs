@@ -26,10 +26,6 @@ use crate::tensor::DType;
 use crate::transforms::{Args, fold_switches, inline_calls, strip_unused_nodes};
 use crate::{Error, Log, Result};
 
-pub(super) fn is_variable(node: &Node) -> bool {
-    matches!(node.op(), "Variable" | "VariableV2" | "VarHandleOp")
-}
-
 /// Nodes of one shared name are one variable.
 fn shared_name(variable: &Node) -> &str {
     variable.attr("shared_name").and_then(|name| name.string()).filter(|it| !it.is_empty()).unwrap_or(variable.name())
@@ -125,8 +121,8 @@ fn prune(graph: &mut Graph) {
 fn cut_off_state_behind_inputs(graph: &mut Graph, obstacles: &Obstacles) -> Result<()> {
     let inputs = graph.inputs().to_vec();
     let behind = graph.upstream(inputs.iter().flat_map(|input| graph[input.node].predecessors()), |_| true);
-    if graph.nodes().any(|(id, node)| behind[id.index()] && (is_variable(node) || obstacles.includes(id))) {
-        graph.set_fed(inputs.iter().copied().filter(|input| !is_variable(&graph[input.node])).collect::<Vec<_>>());
+    if graph.nodes().any(|(id, node)| behind[id.index()] && (node.is_variable() || obstacles.includes(id))) {
+        graph.set_fed(inputs.iter().copied().filter(|input| !graph[input.node].is_variable()).collect::<Vec<_>>());
         strip_unused_nodes::strip(graph, &Args::default(), &mut Log::default())?;
         graph.set_fed(inputs.into_iter().filter(|input| graph.get(input.node).is_some()).collect::<Vec<_>>());
     }
@@ -135,8 +131,9 @@ fn cut_off_state_behind_inputs(graph: &mut Graph, obstacles: &Obstacles) -> Resu
 
 fn trace_variables(graph: &Graph) -> Result<IndexMap<NodeId, Trace>> {
     let scopes = Scopes::new(graph);
-    let variables =
-        |scope| scopes.body(scope).nodes().filter(|(_, it)| is_variable(it)).map(move |(node, _)| Site { scope, node });
+    let variables = |scope| {
+        scopes.body(scope).nodes().filter(|(_, it)| it.is_variable()).map(move |(node, _)| Site { scope, node })
+    };
     if let Some(site) = (1..scopes.count()).flat_map(variables).next() {
         let advice = "create it outside the function and export the model again";
         return Err(Error::Graph(format!("cannot freeze the variable {}; {advice}", scopes.describe(site))));

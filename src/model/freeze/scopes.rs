@@ -118,7 +118,7 @@ impl<'g> Scopes<'g> {
                         pending.push(Site { scope: body, node: self.function(body)?.results().nth(index)?.node });
                     }
                 }
-            } else if node.is_fed() || node.is_placeholder() || super::is_variable(node) {
+            } else if node.is_fed() || node.is_placeholder() || node.is_variable() {
                 flag = Some(Some(site.node).filter(|_| site.scope == 0 && is_mode_switch(node))?);
             } else if node.op() == "Const" {
                 // In a branch, it hangs on the predicate.

@@ -47,6 +47,9 @@ pub(super) fn command(flags: &[Flag], path: &Path, options: &LoadOptions) -> Opt
     let values = [
         ("in_graph", path.display().to_string()),
         ("out_graph", format!("{}_optimized.pb", path.file_stem().unwrap_or("graph".as_ref()).display())),
+        ("input_checkpoint", options.input_checkpoint.iter().map(|path| path.display().to_string()).collect()),
+        ("tags", options.tags.join(",")),
+        ("signature", options.signature.clone().unwrap_or_default()),
         ("inputs", options.inputs.join(",")),
         ("outputs", options.outputs.join(",")),
         ("transforms", transforms.join(" ")),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::{TensorInfo, is_variable, stored_value};
+use super::{TensorInfo, stored_value};
 use crate::Result;
 use crate::analysis::View;
 use crate::graph::{Graph, Node};
@@ -50,7 +50,7 @@ pub(super) fn const_parameters(graph: &Graph) -> u64 {
 }
 
 pub(super) fn largest_tensors(graph: &Graph) -> Vec<TensorInfo> {
-    let stored = graph.nodes().filter(|(_, node)| node.op() == "Const" || is_variable(node));
+    let stored = graph.nodes().filter(|(_, node)| node.op() == "Const" || node.is_variable());
     let mut largest = Vec::new();
     for tensor in stored.map(|(_, node)| TensorInfo::stored(node)).filter(|tensor| tensor.bytes.is_some()) {
         largest.push(tensor);

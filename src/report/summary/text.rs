@@ -10,6 +10,10 @@ use crate::report::units;
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.meta_graphs.iter().try_for_each(|meta_graph| meta_graph.fmt(f))?;
+        if self.frozen_on_load {
+            writeln!(f, "The variables below are those that were saved. All else describes the frozen graph.")?;
+        }
         self.write_original_lines(f)?;
         writeln!(f, "\nSize: {}", self.size())?;
         write_section(f, "Output shapes", self.outputs.iter().filter(|_| self.problems.is_empty()).map(typed))?;
@@ -57,7 +61,7 @@ impl Summary {
     }
 
     fn write_benchmark_hint(&self, f: &mut Formatter<'_>, path: &str) -> fmt::Result {
-        let fed = || self.inputs.iter().chain(&self.variables);
+        let fed = || self.inputs.iter().chain(self.variables.iter().filter(|_| !self.frozen_on_load));
         let name = |tensor: &TensorInfo| quoted(&tensor.name).into_owned();
         let sizes = |tensor: &TensorInfo| {
             let dims = tensor.shape.dims().unwrap_or_default().iter();
