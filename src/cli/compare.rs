@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::load::LoadFlags;
+use super::progress::Progress;
 use super::verify::{VerifyFlags, describe};
 use super::{console, flags};
 use crate::graph::Graph;
@@ -35,6 +36,7 @@ pub(super) struct Flags {
 }
 
 pub(super) fn run(flags: Flags) -> Result<u8> {
+    let _progress = Progress::start("comparing");
     let load = |path: &Path| -> Result<Graph> {
         let model = Model::load(path, &flags.load.options())?;
         model.warnings.iter().for_each(console::warning);

@@ -4,6 +4,8 @@ mod compare;
 mod console;
 mod flags;
 mod load;
+mod progress;
+mod record;
 mod summarize;
 mod transform;
 mod verify;

@@ -7,6 +7,7 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::load::LoadFlags;
+use super::progress::Progress;
 use super::{console, flags};
 use crate::model::Model;
 use crate::report::{Matches, Structure, Summary};
@@ -50,6 +51,7 @@ impl Display for Description<'_> {
 
 pub(super) fn run(flags: Flags) -> Result<u8> {
     let path = flags::required(flags.in_graph.as_deref(), "in_graph")?;
+    let _progress = Progress::start("reading the model");
     let options = flags.load.options();
     let mut model = Model::load_unchecked(path, &options)?;
     model.warnings.iter().for_each(console::warning);
@@ -60,7 +62,10 @@ pub(super) fn run(flags: Flags) -> Result<u8> {
         }
         return print(&matches, flags.json).map(|()| 0);
     }
-    model.graph.declare(&options.inputs, &options.outputs)?;
+    // A model that was frozen has its outputs already, which the options may name by a signature's keys.
+    if model.graph.outputs().is_empty() {
+        model.graph.declare(&options.inputs, &options.outputs)?;
+    }
     let summary = Summary::of_model(&model)?.loaded_from(path, &options);
     let structure = flags.print_structure.then_some(Structure(&model.graph));
     print(&Description { summary: &summary, structure }, flags.json)?;

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use super::load::LoadFlags;
+use super::progress::{self, Progress};
+use super::record::{RecordFlags, Recorder};
 use super::verify::{self, VerifyFlags};
 use super::{console, flags};
+use crate::Result;
 use crate::io::{self, Format};
 use crate::model::Model;
 use crate::pipeline::{Event, Pipeline, StepReport};
 use crate::transforms::Registry;
-use crate::{Error, Result};
 
 /// Rewrites a TensorFlow graph so that it is fit to deploy.
 #[derive(clap::Parser)]
@@ -47,6 +49,8 @@ pub(super) struct Flags {
     verify: bool,
     #[command(flatten)]
     verification: VerifyFlags,
+    #[command(flatten)]
+    record: RecordFlags,
 }
 
 pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
@@ -54,36 +58,43 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
         return console::result(registry).map(|()| 0);
     }
     let pipeline = Pipeline::parse(&flags.transforms, registry)?;
-    let missing = |flag| Error::Usage(format!("--{flag}=PATH is missing; see --help"));
-    let in_graph = flags.in_graph.as_ref().ok_or_else(|| missing("in_graph"))?;
-    let out_graph = flags.out_graph.as_ref().ok_or_else(|| missing("out_graph"))?;
+    let in_graph = flags::required(flags.in_graph.as_deref(), "in_graph")?;
+    let out_graph = flags::required(flags.out_graph.as_deref(), "out_graph")?;
     io::save::check_writable(out_graph)?;
     crate::set_threads(flags.threads.unwrap_or(0).into());
     let verify_options = flags.verification.options(flags.verify)?;
+    let mut recorder = Recorder::new(&flags.record, &pipeline, in_graph, out_graph)?;
 
-    let Model { mut graph, warnings, .. } = Model::load(in_graph, &flags.load.options())?;
+    let _progress = (!flags.quiet).then(|| Progress::start("reading the model"));
+    let Model { mut graph, mut warnings, .. } = Model::load(in_graph, &flags.load.options())?;
     warnings.iter().for_each(console::warning);
+    recorder.loaded(&graph)?;
     let baseline = verify_options.map(|options| (graph.clone(), options));
-    let width = pipeline.names().map(str::len).max().unwrap_or(0);
-    pipeline.run_observed(&mut graph, &mut |event| {
-        if let Event::Finished { report, .. } = event {
-            show(report, width, &flags);
+    let (step_count, width) = (pipeline.names().len(), pipeline.names().map(str::len).max().unwrap_or(0));
+    let steps = pipeline.run_observed(&mut graph, &mut |event| match event {
+        Event::Starting { step, name } => {
+            progress::doing(format_args!("{name} (step {} of {step_count})", step + 1));
+            Ok(())
         }
-        Ok(())
+        Event::Finished { step, report, graph } => {
+            show(report, width, &flags);
+            recorder.stepped(step, report, graph)
+        }
     })?;
-    let verification = baseline.map(|(original, options)| pipeline.verify(&original, &graph, &options)).transpose()?;
+    let verify = |(original, options)| {
+        progress::doing("verifying");
+        pipeline.verify(&original, &graph, &options)
+    };
+    let verification = baseline.map(verify).transpose()?;
     if let Some(outcome) = verification.as_ref().filter(|_| !flags.quiet) {
         console::status(format_args!("verified{}", verify::describe(outcome)));
     }
 
-    let mut warnings = Vec::new();
-    io::write_graph(
-        &graph,
-        out_graph,
-        if flags.output_as_text { Format::Text } else { Format::Binary },
-        &mut warnings,
-    )?;
-    warnings.iter().for_each(console::warning);
+    progress::doing("writing the graph");
+    let (format, shown) = (if flags.output_as_text { Format::Text } else { Format::Binary }, warnings.len());
+    io::write_graph(&graph, out_graph, format, &mut warnings)?;
+    warnings[shown..].iter().for_each(console::warning);
+    recorder.finish(&graph, &steps, &warnings, verification.as_ref())?;
     Ok(0)
 }
 

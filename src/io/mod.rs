@@ -33,6 +33,8 @@ pub enum Format {
     Text,
     /// Text in which large tensors have only their type and shape. It parses, but is for reading, not for running.
     TextWithoutWeights,
+    /// The binary encoding of [`Format::TextWithoutWeights`].
+    BinaryWithoutWeights,
 }
 
 /// Reads a plain `GraphDef`, binary or text, that messages call `label`. What is wrong with the graph itself is left
@@ -65,6 +67,11 @@ pub(crate) fn write_encoded(
         Format::Binary => return graph.write(out),
         Format::Text => None,
         Format::TextWithoutWeights => Some(LARGEST_DUMPED_TENSOR),
+        Format::BinaryWithoutWeights => {
+            let mut printed = Vec::new();
+            write_encoded(graph, &mut printed, Format::TextWithoutWeights, warnings)?;
+            return out.write_all(&text::to_wire(&printed, "tensorflow.GraphDef", warnings).map_err(io::Error::other)?);
+        }
     };
     let mut writer = TextWriter::new(out, "tensorflow.GraphDef", largest_tensor)?;
     graph.write(&mut writer)?;

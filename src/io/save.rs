@@ -30,6 +30,20 @@ pub(crate) fn check_writable(path: &Path) -> Result<()> {
     temporary_beside(&destination(path)).map(drop).map_err(|error| cannot_write(path, &error))
 }
 
+/// Creates the folder and its parents, unless they exist.
+pub(crate) fn create_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).map_err(|error| Error::file(path, format_args!("cannot create this folder: {error}")))
+}
+
+/// Whether writing `path` would replace what is read from or written to `other`.
+pub(crate) fn would_replace(path: &Path, other: &Path) -> bool {
+    let place = |path: &Path| {
+        let file = std::path::absolute(destination(path)).ok()?;
+        Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?))
+    };
+    !is_stream(path) && place(path).is_some_and(|ours| Some(ours) == place(other))
+}
+
 fn is_stream(path: &Path) -> bool {
     // `/dev/stdout` may lead to a regular file, but one that the shell holds open and that must not be replaced.
     let is_descriptor =

@@ -1,9 +1,11 @@
 //! What the programs tell about graphs.
 
 mod compare;
+mod page;
 mod summary;
 mod units;
 
 pub use compare::{Change, Comparison, Difference};
+pub(crate) use page::{Page, Snapshot};
 pub use summary::{Flag, Flops, Summary, TensorInfo};
 pub(crate) use summary::{Matches, Structure};

@@ -1,0 +1,160 @@
+//! One HTML page on a run of a pipeline. It needs no other file, no network and no script.
+
+use std::cmp::Reverse;
+use std::path::Path;
+use std::time::Duration;
+
+use askama::Template;
+
+use super::{Summary, units};
+use crate::Result;
+use crate::graph::Graph;
+use crate::interpreter::Verification;
+use crate::pipeline::StepReport;
+use crate::support::IndexMap;
+
+/// The chart has a row for each of this many ops, and one for all others.
+const MOST_OPS: usize = 60;
+
+/// What the page tells of the graph at one end of the run.
+pub(crate) struct Snapshot {
+    path: String,
+    /// Its size as a binary `GraphDef`, whatever form the file has.
+    bytes: u64,
+    summary: Summary,
+}
+
+impl Snapshot {
+    pub fn new(path: &Path, graph: &Graph) -> Result<Self> {
+        Ok(Self {
+            path: path.display().to_string(),
+            bytes: graph.encode()?.len() as u64,
+            summary: Summary::new(graph)?,
+        })
+    }
+
+    fn parameters(&self) -> u64 {
+        self.summary.const_parameters.saturating_add(self.summary.variable_parameters)
+    }
+}
+
+/// `Display` gives the HTML.
+#[derive(Template)]
+#[template(path = "report.html")]
+pub(crate) struct Page<'a> {
+    pub before: &'a Snapshot,
+    pub after: &'a Snapshot,
+    pub steps: &'a [StepReport],
+    /// From reading and writing; each step has its own.
+    pub warnings: &'a [String],
+    pub verification: Option<&'a Verification>,
+}
+
+/// A headline number, before and after.
+struct Figure {
+    label: &'static str,
+    before: String,
+    after: String,
+    change: String,
+}
+
+impl Figure {
+    fn new(label: &'static str, [before, after]: [u64; 2], spell: fn(u64) -> String) -> Self {
+        let change = match (before, (after as f64 / before as f64 - 1.0) * 100.0) {
+            _ if before == after => "no change".into(),
+            (0, _) => String::new(),
+            (_, percent) if percent.abs() < 0.1 => "under 0.1%".into(),
+            (_, percent) => format!("{percent:+.1}%"),
+        };
+        Self { label, before: spell(before), after: spell(after), change }
+    }
+}
+
+/// A count before and after, with the length of each one's bar in percent.
+struct Bars {
+    counts: [usize; 2],
+    lengths: [String; 2],
+}
+
+impl Bars {
+    fn new(counts: [usize; 2], longest: usize) -> Self {
+        Self { counts, lengths: counts.map(|count| bar_length(count as f64, longest as f64)) }
+    }
+}
+
+struct StepRow<'a> {
+    report: &'a StepReport,
+    nodes: Bars,
+    time: String,
+    time_length: String,
+}
+
+impl Page<'_> {
+    fn figures(&self) -> [Figure; 4] {
+        let both = |measure: fn(&Snapshot) -> u64| [measure(self.before), measure(self.after)];
+        let flops = [self.before, self.after].map(|graph| graph.summary.flops.unwrap_or_default());
+        let mut cost = Figure::new("FLOPs", flops.map(|flops| flops.total), units::count);
+        // A change in what could be counted is no change in cost.
+        for (flops, text) in flops.iter().zip([&mut cost.before, &mut cost.after]) {
+            if flops.uncounted_nodes > 0 {
+                text.insert_str(0, "≥ ");
+                cost.change = "incomplete".into();
+            }
+        }
+        [
+            Figure::new("Nodes", both(|graph| graph.summary.node_count as u64), |count| count.to_string()),
+            Figure::new("Size", both(|graph| graph.bytes), units::bytes),
+            Figure::new("Parameters", both(Snapshot::parameters), units::count),
+            cost,
+        ]
+    }
+
+    fn all_warnings(&self) -> Vec<String> {
+        let of_steps = self
+            .steps
+            .iter()
+            .flat_map(|step| step.log.warnings().iter().map(|warning| format!("{}: {warning}", step.name)));
+        self.warnings.iter().cloned().chain(of_steps).collect()
+    }
+
+    fn step_rows(&self) -> Vec<StepRow<'_>> {
+        let most_nodes = self.steps.iter().map(|step| step.nodes_before.max(step.nodes_after)).max().unwrap_or(0);
+        let slowest = self.steps.iter().map(|step| step.time).max().unwrap_or_default();
+        let rows = self.steps.iter().map(|report| StepRow {
+            report,
+            nodes: Bars::new([report.nodes_before, report.nodes_after], most_nodes),
+            time: milliseconds(report.time),
+            time_length: bar_length(report.time.as_secs_f64(), slowest.as_secs_f64()),
+        });
+        rows.collect()
+    }
+
+    fn total_time(&self) -> String {
+        milliseconds(self.steps.iter().map(|step| step.time).sum())
+    }
+
+    fn op_rows(&self) -> Vec<(String, Bars)> {
+        let mut counts = IndexMap::<&str, [usize; 2]>::default();
+        for (side, graph) in [self.before, self.after].iter().enumerate() {
+            graph.summary.op_counts.iter().for_each(|(op, count)| counts.entry(op).or_default()[side] = *count);
+        }
+        let mut rows: Vec<_> = counts.into_iter().map(|(op, counts)| (op.to_owned(), counts)).collect();
+        rows.sort_by_key(|(_, [before, after])| Reverse(*before.max(after)));
+        if rows.len() > MOST_OPS {
+            let rest = rows.split_off(MOST_OPS);
+            let sums = [0, 1].map(|side| rest.iter().map(|(_, counts)| counts[side]).sum());
+            rows.push((units::plural(rest.len(), "other op"), sums));
+        }
+        let longest = rows.iter().flat_map(|(_, counts)| *counts).max().unwrap_or(0);
+        rows.into_iter().map(|(op, counts)| (op, Bars::new(counts, longest))).collect()
+    }
+}
+
+/// Anything but zero stays visible.
+fn bar_length(value: f64, longest: f64) -> String {
+    format!("{:.1}%", if value > 0.0 { (100.0 * value / longest).max(0.4) } else { 0.0 })
+}
+
+fn milliseconds(time: Duration) -> String {
+    format!("{:.1} ms", time.as_secs_f64() * 1e3)
+}
