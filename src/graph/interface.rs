@@ -1,5 +1,7 @@
 //! What the user feeds and fetches, and how the user names it.
 
+use std::sync::Arc;
+
 use super::{Graph, NodeId, Port};
 use crate::support::suggest::did_you_mean;
 use crate::support::{IndexSet, limits};
@@ -34,6 +36,17 @@ impl Graph {
     /// Lets [`Self::port`] find a tensor by another name too.
     pub(crate) fn add_alias(&mut self, name: &str, port: Port) {
         self.aliases.insert(name.into(), port);
+    }
+
+    /// Notes today's names, for [`Self::was_left_out`].
+    pub(crate) fn remember_names(&mut self) {
+        self.saved_names = Arc::new(self.names.keys().chain(self.aliases.keys()).cloned().collect());
+    }
+
+    /// Whether the model has a tensor of this name, which the graph does not need.
+    pub(crate) fn was_left_out(&self, name: &str) -> bool {
+        let name = split_port(name.trim()).0;
+        self.saved_names.contains(name) && self.port(name).is_err()
     }
 
     /// `name` for a node's first output, `name:1` for the next, and so on.

@@ -32,7 +32,7 @@ pub(crate) use library::Library;
 pub(crate) use node::Flow;
 pub use node::{Node, NodeId, Port, Use};
 
-use crate::support::HashMap;
+use crate::support::{HashMap, HashSet};
 use crate::tensor::Constant;
 
 /// A TensorFlow graph. Index it with a [`NodeId`].
@@ -45,6 +45,8 @@ pub struct Graph {
     name_suffixes: HashMap<SmolStr, usize>,
     /// Other names by which the user may know a tensor. A node of the same name counts first.
     aliases: HashMap<SmolStr, Port>,
+    /// The nodes of a model's file, kept once freezing has removed those that the outputs do not need.
+    saved_names: Arc<HashSet<SmolStr>>,
     state: State,
     journal: Option<journal::Journal>,
     /// `versions`, and every other `GraphDef` field that we only carry.

@@ -123,6 +123,8 @@ impl Model {
             return Err(Error::Usage("freezing needs --outputs; `summarize_graph` lists likely ones".into()));
         }
 
+        graph.remember_names();
+
         // A name may be that of a node within a function, which is in the graph only once its call is inlined.
         let present = |names: &[String]| names.iter().filter(|name| graph.port(name).is_ok()).cloned().collect();
         let (present_inputs, present_outputs): (Vec<_>, Vec<_>) = (present(&inputs), present(&outputs));

@@ -5,11 +5,9 @@ use serde::Deserialize;
 use super::*;
 use crate::graph::testing::{graph, tensor};
 use crate::interpreter::run;
-use crate::pipeline::Pipeline;
 use crate::report::Summary;
 use crate::tensor::{DType, Tensor};
-use crate::transforms::Registry;
-use crate::transforms::testing::ops;
+use crate::transforms::testing::{ops, try_on};
 
 const X: &str = "float[2,2] {1, -2, 0.5, 3}";
 
@@ -128,11 +126,18 @@ fn nodes_can_be_named_as_well_as_keys() {
     assert_eq!(run(&part, &[("x", tensor(X))], &[inner]), run(&whole, &[("x", tensor(X))], &[inner]));
 
     for flag in ["training", "moving_average_training"] {
-        let mut graph = by_signature("state", "moving_average").unwrap().graph;
+        let graph = by_signature("state", "moving_average").unwrap().graph;
         let text = format!("freeze_inputs(name={flag}, value=false) fold_switches");
-        Pipeline::parse(&text, &Registry::standard()).unwrap().run(&mut graph).unwrap();
-        assert!(!ops(&graph).contains("If"));
+        assert!(!ops(&try_on(graph, &text).unwrap().0).contains("If"));
     }
+}
+
+#[test]
+fn a_flag_that_the_outputs_do_not_need_can_still_be_named() {
+    let graph = by_names("v1_ref/model.ckpt.meta", "x", "hidden").unwrap().graph;
+    assert!(graph.find("training").is_none());
+    assert!(try_on(graph.clone(), "freeze_inputs(name=training, value=false)").is_ok());
+    assert!(try_on(graph, "freeze_inputs(name=trainig, value=false)").is_err());
 }
 
 #[test]

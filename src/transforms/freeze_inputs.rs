@@ -24,8 +24,12 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     .repeatable(),
 ]);
 
-fn run(graph: &mut Graph, args: &Args, _: &mut Log) -> Result<()> {
+fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     for (name, value) in args.all("name").zip(args.paired("name", "value")?) {
+        if graph.was_left_out(name) {
+            log.note(format!("`{name}` is already gone: the outputs do not need it"));
+            continue;
+        }
         let port = graph.port(name)?;
         let frozen = match value {
             Some(text) => freeze(graph, port, text),
