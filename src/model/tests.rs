@@ -41,6 +41,14 @@ fn by_names(model: &str, inputs: &str, outputs: &str) -> Result<Model> {
     Model::load(&sample(model), &options)
 }
 
+/// Freezes a graph from the sample checkpoint.
+fn with_bundle(text: &str, outputs: &str) -> Result<Model> {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, input_checkpoint) = (folder.path().join("graph.pb"), Some(sample("../checkpoints/bundle")));
+    fs::write(&path, graph(text).encode().unwrap().to_vec()).unwrap();
+    Model::load(&path, &LoadOptions { outputs: names(outputs), input_checkpoint, ..Default::default() })
+}
+
 #[track_caller]
 fn assert_refused(loaded: Result<Model>, words: &[&str]) {
     let message = loaded.map(drop).unwrap_err().to_string();
@@ -97,6 +105,26 @@ fn updates_under_a_flag_are_dropped_with_a_warning() {
             "{warnings:?}"
         );
         assert!(!ops(&graph).contains("Assert"));
+    }
+}
+
+#[test]
+fn a_new_value_counts_only_if_an_output_uses_it() {
+    let text = "
+        training = Placeholder() dtype=bool
+        step = VarHandleOp() dtype=int64 shape=shape[]
+        before = ReadVariableOp(step) dtype=int64
+        update = If(training, step, before) Tout=[int64] then_branch=@double else_branch=@keep
+        y = Identity(before, ^update)
+        function double(handle: resource, old: int64) -> (new) {
+          write = AssignAddVariableOp(handle, old) dtype=int64
+          new = ReadVariableOp(handle, ^write) dtype=int64
+        }
+        function keep(handle: resource, old: int64) -> (same) {
+          same = Identity(old)
+        }";
+    for (output, fails) in [("y", false), ("update", true)] {
+        assert_eq!(ops(&with_bundle(text, output).unwrap().graph).contains("Assert"), fails);
     }
 }
 
@@ -180,15 +208,10 @@ fn a_wrong_choice_lists_the_right_ones() {
 
 #[test]
 fn a_checkpoint_that_does_not_fit_is_refused() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("graph.pb");
     let cases = [("rows", "[200,3]", "is float[200,2]"), ("row", "[200,2]", "no value for the variable `row`")];
     for (name, shape, expected) in cases {
         let text = format!("{name} = VariableV2() dtype=float shape=shape{shape}\ny = Neg({name})");
-        fs::write(&path, graph(&text).encode().unwrap().to_vec()).unwrap();
-        let input_checkpoint = Some(sample("../checkpoints/bundle"));
-        let options = LoadOptions { outputs: names("y"), input_checkpoint, ..Default::default() };
-        assert_refused(Model::load(&path, &options), &["bundle", expected]);
+        assert_refused(with_bundle(&text, "y"), &["bundle", expected]);
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) fn flag_that_idles(scopes: &Scopes<'_>, write: Site, traces: &[&Trace
     }
     let (CallKind::Branch, branches) = scopes.call(Site { scope, node: value.node })? else { return None };
     let gives_old_value = |&branch: &usize| {
-        let result = scopes.function(branch).and_then(|function| function.results().nth(value.index as usize));
+        let result = scopes.results(branch).nth(value.index as usize);
         result.is_some_and(|result| origins(scopes, branch, result).any(|step| is_variable(branch, step)))
     };
     scopes.flag_behind(scope, source.input(0).filter(|_| branches.iter().any(gives_old_value))?)

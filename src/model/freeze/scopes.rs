@@ -70,6 +70,10 @@ impl<'g> Scopes<'g> {
         self.function(scope).map_or(self.graph, Function::body)
     }
 
+    pub fn results(&self, scope: usize) -> impl Iterator<Item = Port> {
+        self.function(scope).into_iter().flat_map(Function::results)
+    }
+
     pub fn node(&self, site: Site) -> &'g Node {
         &self.body(site.scope)[site.node]
     }
@@ -115,7 +119,7 @@ impl<'g> Scopes<'g> {
                     let given = self.node(caller).input(kind.first_argument() + index)?;
                     pending.push(Site { node: given.node, ..caller });
                     if let Some((CallKind::Loop, &[_, body])) = self.call(caller) {
-                        pending.push(Site { scope: body, node: self.function(body)?.results().nth(index)?.node });
+                        pending.push(Site { scope: body, node: self.results(body).nth(index)?.node });
                     }
                 }
             } else if node.is_fed() || node.is_placeholder() || node.is_variable() {

@@ -3,6 +3,8 @@
 //! They can if no output depends on the variable, or if they happen only in a mode, such as training, that a flag
 //! selects. Should an output read the new value in that mode, the write becomes a failure, not a wrong result.
 
+use std::ops::Range;
+
 use super::idle;
 use super::scopes::{CallKind, Scopes, Site};
 use super::trace::{Access, Role, Trace};
@@ -42,30 +44,42 @@ pub(super) struct Judge<'a> {
 impl<'a> Judge<'a> {
     pub fn new(scopes: &'a Scopes<'a>, traces: &[&Trace]) -> Self {
         let accesses = traces.iter().flat_map(|trace| &trace.accesses);
-        let roles: HashMap<Site, Role> = accesses.map(|access| (access.site, access.role)).collect();
+        let accessing: HashSet<Site> = accesses.map(|access| access.site).collect();
         let writes = traces.iter().flat_map(|trace| trace.with_role(Role::Writes));
         let writes: HashSet<Site> = writes.map(|write| write.site).collect();
-        let mut relevant = HashSet::default();
+        let mut pending: Vec<_> = scopes.body(0).outputs().iter().map(|&port| (0, port)).collect();
         for scope in (0..scopes.count()).filter(|_| !writes.is_empty()) {
-            let body = scopes.body(scope);
-            let mut pending = if scope == 0 { body.outputs().to_vec() } else { Vec::new() };
-            for (id, node) in body.nodes() {
+            for (id, node) in scopes.body(scope).nodes() {
                 let site = Site { scope, node: id };
-                let is_effect = node.operation().purity() == Purity::Effect && !roles.contains_key(&site);
-                if is_effect || node.op() == "_Retval" || scopes.call(site).is_some() {
-                    pending.push(id.into());
+                if let Some((kind, callees)) = scopes.call(site) {
+                    pending.extend(node.inputs().map(|input| (scope, input)));
+                    // A loop's results are the arguments of its next round.
+                    let bodies = callees.iter().filter(|_| kind == CallKind::Loop);
+                    pending.extend(bodies.flat_map(|&body| scopes.results(body).map(move |result| (body, result))));
                 } else if node.is(Flow::Switch) {
-                    pending.extend(node.input(1));
+                    pending.extend(node.input(1).map(|predicate| (scope, predicate)));
+                } else if node.operation().purity() == Purity::Effect
+                    && node.op() != "_Retval"
+                    && !accessing.contains(&site)
+                {
+                    pending.push((scope, id.into()));
                 }
             }
-            let mut seen = HashSet::default();
-            while let Some(port) = pending.pop() {
-                let (site, node) = (Site { scope, node: port.node }, &body[port.node]);
-                let count = if writes.contains(&site) { 1 } else { inputs_behind(node, port.index) };
-                if seen.insert((port.node, count)) {
-                    relevant.insert(site);
-                    pending.extend(node.inputs().take(count));
-                }
+        }
+        let (mut relevant, mut seen) = (HashSet::default(), HashSet::default());
+        while let Some((scope, port)) = pending.pop().filter(|_| !writes.is_empty()) {
+            let site = Site { scope, node: port.node };
+            if !seen.insert((scope, port)) {
+                continue;
+            }
+            relevant.insert(site);
+            if let Some((_, callees)) = scopes.call(site) {
+                let result = |&callee: &usize| Some((callee, scopes.results(callee).nth(port.index as usize)?));
+                pending.extend(callees.iter().filter_map(result));
+            } else {
+                let node = scopes.node(site);
+                let inputs = if writes.contains(&site) { 0..1 } else { inputs_behind(node, port.index as usize) };
+                pending.extend(inputs.filter_map(|input| Some((scope, node.input(input)?))));
             }
         }
         Self { scopes, relevant }
@@ -139,8 +153,12 @@ impl<'a> Judge<'a> {
     }
 }
 
-/// How many of a node's inputs one of its outputs depends on.
-fn inputs_behind(node: &Node, output: u32) -> usize {
-    // In training it normalizes by the batch's own statistics. The stored ones only go into the new averages.
-    if output == 0 && idle::batch_norm_is_training(node) == Some(true) { 3 } else { node.inputs().len() }
+/// The inputs that one of a node's outputs depends on.
+fn inputs_behind(node: &Node, output: usize) -> Range<usize> {
+    match output {
+        // In training it normalizes by the batch's own statistics. The stored ones only go into the new averages.
+        0 if idle::batch_norm_is_training(node) == Some(true) => 0..3,
+        _ if node.op() == "IdentityN" => output..output + 1,
+        _ => 0..node.inputs().len(),
+    }
 }
