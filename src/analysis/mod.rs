@@ -7,6 +7,7 @@ mod evident;
 mod facts;
 mod liveness;
 mod memo;
+mod saver;
 mod scope;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ pub(crate) use deciders::{Decider, deciders, freeze_advice};
 pub(crate) use evident::{evident_inputs, evident_outputs};
 pub(crate) use facts::unpacks_weights;
 pub(crate) use liveness::{Effects, Place};
+pub(crate) use saver::{assignment, restored_keys, through_identities};
 pub(crate) use scope::Scope;
 
 use crate::graph::{Graph, Node, NodeId, Port};

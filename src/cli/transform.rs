@@ -66,7 +66,9 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
     let mut recorder = Recorder::new(&flags.record, &pipeline, in_graph, out_graph)?;
 
     let _progress = (!flags.quiet).then(|| Progress::start("reading the model"));
-    let Model { mut graph, mut warnings, .. } = Model::load(in_graph, &flags.load.options())?;
+    let mut options = flags.load.options();
+    options.inputs.iter_mut().chain(&mut options.outputs).for_each(|name| *name = pipeline.name_before(name));
+    let Model { mut graph, mut warnings, .. } = Model::load(in_graph, &options)?;
     warnings.iter().for_each(console::warning);
     recorder.loaded(&graph)?;
     let baseline = verify_options.map(|options| (graph.clone(), options));

@@ -52,7 +52,7 @@ pub(super) fn decode_signature(function: &[u8]) -> Result<OpDef, WireError> {
 }
 
 /// `name:index` for each output, in order.
-fn spell_outputs(operation: &Operation, signature: &OpDef) -> Option<IndexSet<SmolStr>> {
+pub(super) fn spell_outputs(operation: &Operation, signature: &OpDef) -> Option<IndexSet<SmolStr>> {
     let mut spellings = IndexSet::default();
     for output in &signature.output_arg {
         spellings

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use prost::Message;
 use smol_str::SmolStr;
-use tensorflow_protos::{GradientDef, NameAttrList, RegisteredGradient};
+use tensorflow_protos::{FunctionDefLibrary, GradientDef, NameAttrList, RegisteredGradient};
 
 use super::function::decode_signature;
 use super::{Encoded, Function, Graph, Node};
@@ -68,6 +68,20 @@ impl Library {
     /// Adds a function, or replaces the one of its name.
     pub fn insert(&mut self, function: Function) {
         self.functions.insert(function.name().into(), Arc::new(function));
+    }
+
+    /// Renames a function, in its gradient entries too. Its callers are left to [`Graph::rename_op`].
+    pub(super) fn rename(&mut self, old: &str, new: &str) {
+        let Some(mut function) = self.functions.shift_remove(old).map(Arc::unwrap_or_clone) else { return };
+        function.rename(new);
+        self.insert(function);
+        for field in self.other_fields.iter_mut().filter(|field| Self::gradient(field).is_some()) {
+            let Ok(mut entry) = FunctionDefLibrary::decode(field.clone()) else { continue };
+            let names = entry.gradient.iter_mut().flat_map(|it| [&mut it.function_name, &mut it.gradient_func]);
+            let names = names.chain(entry.registered_gradients.iter_mut().map(|it| &mut it.gradient_func));
+            names.filter(|name| *name == old).for_each(|name| new.clone_into(name));
+            *field = entry.encode_to_vec().into();
+        }
     }
 
     /// The function that a node plainly calls, with the attributes that it passes.

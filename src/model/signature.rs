@@ -4,7 +4,7 @@ use tensorflow_protos::SignatureDef;
 
 use super::LoadOptions;
 use super::contents::{Signature, SignatureTensor};
-use super::freeze::through_identities;
+use crate::analysis::through_identities;
 use crate::graph::{Graph, NodeId, Port};
 use crate::io::saved_model::{MetaGraph, ModelFile};
 use crate::ops::Operation;

@@ -1,6 +1,7 @@
 use super::weights::{NO_FRACTION, Tally, Weights};
 use super::{Args, Kind, Param, Transform};
 use crate::graph::Graph;
+use crate::ops::Operation;
 use crate::pattern::{Editor, NewNode, Rewrite, Skip, Value};
 use crate::tensor::{DType, Tensor};
 use crate::{Log, Result};
@@ -13,7 +14,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
 )
 .with_params(&[Param::new("minimum_size", Kind::Count, "Leave tensors that have fewer values.").default("1024")]);
 
-const STEPS: f32 = u8::MAX as f32;
+/// From the lowest level to the highest.
+pub(super) const STEPS: f32 = u8::MAX as f32;
 
 /// Weights as `quint8` levels over a range that holds zero, which is one of the levels.
 pub(super) struct EightBit {
@@ -39,16 +41,19 @@ impl EightBit {
         Ok((Self { levels: levels.with_dtype(DType::QUINT8)?, min, max }, error))
     }
 
-    /// The levels and their range, as constants named after the weights.
-    pub fn constants(self, name: &str) -> [Value; 3] {
+    /// The levels and their range, each with a word for its node's name.
+    pub fn parts(self) -> [(&'static str, Tensor); 3] {
         [("const", self.levels), ("min", Tensor::scalar(self.min)), ("max", Tensor::scalar(self.max))]
-            .map(|(part, value)| NewNode::constant(value).named(&format!("{name}_quantized_{part}")).into())
     }
 }
 
 /// The floats that eight-bit levels and their range stand for.
 pub(super) fn dequantize(quantized: [Value; 3]) -> NewNode {
-    NewNode::new("Dequantize").attr("T", DType::QUINT8).attr("mode", "MIN_FIRST").inputs(quantized)
+    NewNode::new(dequantize_op()).inputs(quantized)
+}
+
+pub(super) fn dequantize_op() -> Operation {
+    Operation::new("Dequantize").with("T", DType::QUINT8).with("mode", "MIN_FIRST")
 }
 
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
@@ -58,7 +63,10 @@ fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
         let mut editor = Editor::new(body);
         for (id, weights) in converted {
             let name = editor.graph[id].name().to_owned();
-            let outcome = editor.apply(Rewrite::replace(id, dequantize(weights.constants(&name))));
+            let constant = |(part, value)| NewNode::constant(value).named(&format!("{name}_quantized_{part}")).into();
+            // `Dequantize` has a kernel only for the CPU.
+            editor.graph.set_device(id, "");
+            let outcome = editor.apply(Rewrite::replace(id, dequantize(weights.parts().map(constant))));
             Skip::logged(outcome, "weights", &name, log);
         }
         Ok(())

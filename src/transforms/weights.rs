@@ -102,9 +102,14 @@ impl Tally {
         if constants.is_empty() {
             return Ok(Vec::new());
         }
-        let outcomes: Vec<_> = parallel::install(|| {
-            constants.par_iter().with_max_len(1).map(|(_, value)| with_weights(value, &convert)).collect()
-        });
+        let attempt = |(_, value): &(NodeId, Constant)| {
+            Skip::unless(
+                value.stored_len() > value.len(),
+                "they repeat one value, and so take little room as they are",
+            )?;
+            with_weights(value, &convert)
+        };
+        let outcomes: Vec<_> = parallel::install(|| constants.par_iter().with_max_len(1).map(attempt).collect());
         interrupt::check()?;
         let mut converted = Vec::new();
         for ((id, value), outcome) in constants.into_iter().zip(outcomes) {
@@ -132,7 +137,6 @@ impl Tally {
 
 /// Reads the values where they are stored, unless they must be decoded or computed first.
 pub(super) fn with_weights<T>(value: &Constant, read: impl Fn(&Weights) -> Result<T, Skip>) -> Result<T, Skip> {
-    Skip::unless(value.stored_len() > value.len(), "they repeat one value, and so take little room as they are")?;
     match value.as_bytes() {
         Some(bytes) => read(&Weights::new(bytes, value.dims())?),
         None => read(&Weights::new(value.to_tensor()?.as_bytes()?, value.dims())?),

@@ -1,8 +1,8 @@
 //! Writes that always run, but that a flag makes idle. Keras and `tf.layers` update a batch norm's averages so.
 
 use super::scopes::{CallKind, Scopes, Site};
-use super::through_identities;
 use super::trace::Trace;
+use crate::analysis::through_identities;
 use crate::graph::{Flow, Node, NodeId, Port};
 
 /// The flag that sets the rate of a moving average, or that chooses between a new value and the old one.

@@ -31,15 +31,6 @@ fn shared_name(variable: &Node) -> &str {
     variable.attr("shared_name").and_then(|name| name.string()).filter(|it| !it.is_empty()).unwrap_or(variable.name())
 }
 
-pub(super) fn through_identities(graph: &Graph, mut port: Port) -> Port {
-    while let ("Identity" | "IdentityN", Some(source)) =
-        (graph[port.node].op(), graph[port.node].input(port.index as usize))
-    {
-        port = source;
-    }
-    port
-}
-
 /// The nodes that give a model its state. They are found first, while they still have their saved names.
 pub(super) struct Setup {
     roots: Vec<NodeId>,

@@ -1,6 +1,6 @@
 //! State other than variables: lookup tables, and the files that a SavedModel carries.
 
-use super::values::assignment;
+use crate::analysis::assignment;
 use crate::graph::{Graph, Node, NodeId};
 use crate::support::{HashMap, HashSet};
 use crate::{Error, Result};

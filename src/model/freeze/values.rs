@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use bytes::Bytes;
-
-use super::{shared_name, through_identities};
-use crate::graph::{Graph, Node, NodeId, Port};
+use super::shared_name;
+use crate::analysis::restored_keys;
+use crate::graph::{Graph, Node, NodeId};
 use crate::io::checkpoint::Checkpoint;
 use crate::support::suggest::did_you_mean;
 use crate::support::{HashMap, IndexMap};
@@ -24,30 +23,8 @@ pub(super) struct Restored {
 impl Restored {
     /// Calls must have been inlined.
     pub fn find(graph: &Graph, is_declared: bool) -> Self {
-        let mut lists: HashMap<Port, Vec<Bytes>> = HashMap::default();
-        let mut text = |list: Port, index: u32| {
-            let read = || Some(graph[list.node].constant()?.to_tensor().ok()?.values().ok()?.to_vec());
-            let item = lists.entry(list).or_insert_with(|| read().unwrap_or_default()).get(index as usize)?;
-            Some(String::from_utf8_lossy(item).into_owned())
-        };
-        let mut keys = HashMap::default();
-        for (variable, value) in graph.nodes().filter_map(|(_, node)| assignment(graph, node)) {
-            let restore = &graph[value.node];
-            let mut argument = |input| text(through_identities(graph, restore.input(input)?), value.index);
-            if matches!(restore.op(), "Restore" | "RestoreSlice" | "RestoreV2")
-                && let Some(key) = argument(1)
-            {
-                keys.entry(variable).or_insert((key, argument(2).unwrap_or_default()));
-            }
-        }
-        Self { keys, is_declared }
+        Self { keys: restored_keys(graph), is_declared }
     }
-}
-
-/// The variable that a node sets, and where the value comes from.
-pub(super) fn assignment(graph: &Graph, node: &Node) -> Option<(NodeId, Port)> {
-    let [variable, value] = node.exact_inputs().filter(|_| matches!(node.op(), "Assign" | "AssignVariableOp"))?;
-    Some((through_identities(graph, variable).node, through_identities(graph, value)))
 }
 
 pub(super) struct Values<'a> {
