@@ -9,6 +9,8 @@ mod patches;
 #[cfg(test)]
 mod properties;
 #[cfg(test)]
+mod reference;
+#[cfg(test)]
 pub(crate) mod testing;
 mod weights;
 
