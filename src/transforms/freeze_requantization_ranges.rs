@@ -116,7 +116,10 @@ mod tests {
             let text = freeze(&log, more).unwrap();
             let expected = [format!("min = float[] {{{min}.0}}"), format!("max = float[] {{{max}.0}}")];
             assert!(expected.iter().all(|line| text.contains(line)), "{text}");
-            assert!(text.contains("range/frozen_min, range/frozen_max)") && text.contains("unseen = Req"), "{text}");
+            assert!(
+                text.contains("sums:2, range/frozen_min, range/frozen_max") && text.contains("unseen = Req"),
+                "{text}"
+            );
         }
     }
 

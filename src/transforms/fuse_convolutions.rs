@@ -135,8 +135,8 @@ pub(super) mod tests {
             ("strides=[1,2,1,1]", "strides=[1,1,1,1] dilations=[1,2,2,1]", "dilations"),
             ("strides=[1,2,1,1]", "strides=[1,1,1,1] data_format=\"NCHW\"", "channels come first"),
             ("strides=[1,2,1,1]", "strides=[1,7,1,1]", "shift"),
-            ("{0, 0, 1,", "{0, 0, 0, 0, 0, 0, 1, 1,", "kept"),
-            ("y =", "other = Neg(pad)\ny =", "other readers"),
+            ("2, 1, 0}", "2, 1, 0, 1}", "kept"),
+            ("\ny =", "\nother = Neg(pad)\ny =", "other readers"),
         ] {
             let reasons = assert_leaves("fuse_convolutions", &conv_after(&["pad"]).replace(from, to));
             assert!(reasons.contains(reason), "{to}: {reasons}");

@@ -23,8 +23,7 @@ fn run(graph: &mut Graph, args: &Args, _: &mut Log) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use crate::graph::testing::assert_graph;
-    use crate::transforms::testing::{CALL, assert_leaves, assert_rewrites, error, run};
+    use crate::transforms::testing::{CALL, assert_leaves, assert_rewrites, error, ops, run};
 
     fn rename(old: &str, new: &str) -> String {
         format!("rename_op(old_op_name={old}, new_op_name={new})")
@@ -34,7 +33,7 @@ mod tests {
     fn a_body_spells_outputs_as_the_new_op_does_or_else_as_before() {
         for (op, spelling) in [("Sin", "b:y:0"), ("Custom", "b:activations:0")] {
             let graph = run(&rename("LeakyRelu", op), CALL).0;
-            assert_graph(&graph, &CALL.replace("LeakyRelu", op));
+            assert_eq!(ops(&graph), format!("PartitionedCall {op}"));
             assert!(String::from_utf8_lossy(&graph.encode().unwrap().to_vec()).contains(spelling), "{op}");
         }
         assert_leaves(&rename("Relu", "Relu6"), CALL);

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use super::{Args, Kind, Param, Transform};
-use crate::analysis::{Analysis, Scope, restored_keys};
-use crate::graph::{Graph, NodeId, Port};
+use crate::analysis::{Analysis, restored_keys};
+use crate::graph::{Graph, NodeId, Port, Use};
 use crate::io::checkpoint::Checkpoint;
 use crate::ops::{Attr, Operation};
 use crate::pattern::{Editor, NewNode, OrSkip, Rewrite, Skip, Value, View};
@@ -39,7 +39,8 @@ fn source(view: View, id: NodeId) -> Result<(NodeId, Gather), Skip> {
     let is_by_row = node.input(2).is_none_or(|axis| view.fact(axis).int() == Some(0))
         && node.attr("batch_dims").and_then(Attr::int).unwrap_or(0) == 0;
     Skip::unless(is_by_row, "it does not gather whole rows")?;
-    Skip::unless(view.place(read.node).scope == Scope::ALWAYS, "its weights are within a branch or loop")?;
+    let waits = view[read.node].control_count() + view[weights.node].control_count();
+    Skip::unless(waits == 0, "its weights wait for a branch, a loop or an update")?;
     let dtype = view.dtype(indices).or_keep("the type of its indices is not known")?;
     Skip::unless(dtype == DType::INT32 || dtype == DType::INT64, "its indices are neither int32 nor int64")?;
     Ok((weights.node, Gather { id, indices, needs_cast: dtype == DType::INT32 }))
@@ -47,7 +48,7 @@ fn source(view: View, id: NodeId) -> Result<(NodeId, Gather), Skip> {
 
 /// The places and values of the weights that are not zero.
 fn entries(weights: &Constant) -> Result<[Tensor; 2], Skip> {
-    let is_column = weights.dtype() == DType::FLOAT && matches!(weights.dims(), [1.., 1]);
+    let is_column = weights.dtype() == DType::FLOAT && matches!(weights.dims(), [_, 1]);
     Skip::unless(is_column, "its weights are not float, of shape [N, 1]")?;
     let weights = weights.to_tensor()?;
     let places = (0_i64..).zip(weights.values::<f32>()?.iter().copied());
@@ -127,6 +128,11 @@ fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
         let (table, fill) = add_table(editor.graph, &name, entries);
         waits.push((group_node(editor.graph, &args.get::<String>("group_init_node")?)?, fill));
         for gather in &gathers {
+            // The rewrite would go on waiting for a variable that the node still read.
+            let params = Use { node: gather.id, input: 0 };
+            let read = editor.graph.source(params);
+            editor.graph.set_source(params, table.into());
+            editor.graph.remove_orphans([read.node]);
             Skip::logged(editor.apply(lookup(gather, table)), "gathers", &name, log);
         }
         // Filling a table again does nothing, so the graph also runs for those who never run the group.
