@@ -193,7 +193,14 @@ fn a_fixed_table_keeps_its_initializer_and_others_are_refused() {
     let graph = by_signature("tables", "fixed").unwrap().graph;
     let (_, lookup) = graph.nodes().find(|(_, node)| node.op() == "LookupTableFindV2").unwrap();
     assert!(lookup.controls().any(|control| graph[control].op() == "LookupTableImportV2"));
-    assert_refused(by_signature("tables", "from_file"), &["vocabulary.txt", "--inputs"]);
+    assert_refused(
+        by_signature("tables", "from_file"),
+        &["vocabulary.txt", "Add `asset_path_initializer` to --inputs"],
+    );
+    let inputs = names("x asset_path_initializer");
+    let options = LoadOptions { inputs, signature: Some("from_file".into()), ..Default::default() };
+    let fed = ops(&Model::load(&sample("tables"), &options).unwrap().graph);
+    assert!(fed.contains("InitializeTableFromTextFileV2") && !fed.contains("Var"), "{fed}");
     assert_refused(by_signature("tables", "mutable"), &["`cache`"]);
 }
 

@@ -132,19 +132,18 @@ fn trace_variables(graph: &Graph) -> Result<IndexMap<NodeId, Trace>> {
     variables(0).map(|site| Ok((site.node, Trace::of(&scopes, site.node)?))).collect()
 }
 
-/// The edits for the graph and for each function, by its name, unless some variable cannot be frozen.
-fn plan(
-    graph: &Graph,
-    traces: &IndexMap<NodeId, Trace>,
-    warnings: &mut Vec<String>,
-) -> Result<IndexMap<Option<String>, Vec<(Edit, DType)>>> {
+/// The edits for the graph and for each function, by its name.
+type Plan = IndexMap<Option<String>, Vec<(Edit, DType)>>;
+
+/// Fails if some variable cannot be frozen.
+fn plan(graph: &Graph, traces: &IndexMap<NodeId, Trace>, warnings: &mut Vec<String>) -> Result<Plan> {
     let scopes = Scopes::new(graph);
     let judge = Judge::new(&scopes, &traces.values().collect::<Vec<_>>());
     let mut variables: IndexMap<&str, (NodeId, Vec<&Trace>)> = IndexMap::default();
     for (&id, trace) in traces {
         variables.entry(shared_name(&graph[id])).or_insert((id, Vec::new())).1.push(trace);
     }
-    let mut edits: IndexMap<_, Vec<_>> = IndexMap::default();
+    let mut edits = Plan::default();
     let mut by_fate: IndexMap<Fate, Vec<Port>> = IndexMap::default();
     for (id, traces) in variables.into_values() {
         let name = graph[id].name();

@@ -2,7 +2,9 @@
 
 use crate::analysis::assignment;
 use crate::graph::{Graph, Node, NodeId};
+use crate::ops::Operation;
 use crate::support::{HashMap, HashSet};
+use crate::tensor::DType;
 use crate::{Error, Result};
 
 fn is_table(node: &Node) -> bool {
@@ -32,18 +34,29 @@ impl Obstacles {
                 ("HashTable" | "HashTableV2", _) => "the graph does not have exactly one initializer for it",
                 _ => "its entries can change, and are not in the graph",
             };
-            let advice = "Name the result of the lookup in --inputs, and do the lookup outside the graph";
+            let advice = "Add the result of the lookup to --inputs, and do the lookup outside the graph";
             self.0.insert(table, format!("the lookup table `{}`: {reason}\n{advice}", graph[table].name()));
         }
     }
 
-    /// `assets` are the nodes that the loader feeds with a path. TensorFlow 2 keeps that path in a variable.
-    pub fn note_assets(&mut self, graph: &Graph, assets: &HashMap<NodeId, String>) {
-        let assigned = graph.nodes().filter_map(|(_, node)| assignment(graph, node));
-        let holders = assigned.filter_map(|(variable, value)| Some((variable, assets.get(&value.node)?)));
-        for (id, file) in assets.iter().map(|(&id, file)| (id, file)).chain(holders) {
+    /// `assets` are the nodes that the loader feeds with a path.
+    pub fn note_assets(&mut self, graph: &mut Graph, assets: &HashMap<NodeId, String>) {
+        // TensorFlow 2 passes the path through a variable, which no checkpoint has.
+        let assigned = graph.nodes().filter_map(|(id, node)| Some((id, assignment(graph, node)?)));
+        let holders: Vec<_> = assigned.filter(|(_, (_, value))| assets.contains_key(&value.node)).collect();
+        for (assign, (variable, path)) in holders {
+            graph.disconnect(assign);
+            graph.set_operation(assign, "NoOp".into());
+            for reader in final_readers(graph, variable) {
+                if graph[reader].op() == "ReadVariableOp" {
+                    graph.set_inputs(reader, [path]);
+                    graph.set_operation(reader, Operation::new("Identity").with("T", DType::STRING));
+                }
+            }
+        }
+        for (&id, file) in assets {
             let Some(name) = graph.get(id).map(Node::name) else { continue };
-            let advice = format!("Name `{name}` in --inputs, and feed it the path of that file");
+            let advice = format!("Add `{name}` to --inputs, and feed it the path of that file");
             self.0.insert(id, format!("the asset `{file}`: a graph cannot carry a file\n{advice}"));
         }
     }
