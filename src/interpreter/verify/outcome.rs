@@ -47,7 +47,7 @@ pub struct OutputCheck {
     pub differing: usize,
     /// The largest absolute difference between two finite values.
     pub largest_error: f64,
-    /// The largest such difference relative to the original value's size plus the median size in the output.
+    /// The largest such difference relative to the original value's size plus the typical size in the output.
     pub largest_relative_error: f64,
     /// The relative error allowed. It is 0 for integers, flags and strings.
     pub tolerance: f64,
@@ -127,12 +127,15 @@ pub(super) fn numbers(tensor: &Tensor) -> TensorResult<Vec<f64>> {
     })
 }
 
-/// A value near zero is as a rule a difference of larger ones, and has their rounding error. The median, unlike the
-/// maximum, does not let a few huge values such as a mask's excuse errors in all the others.
+/// A value near zero is as a rule a difference of larger ones, and has their rounding error. So this is the median
+/// size, raised where a few peaks tower over it as in a heat map, but never so far that a mask's huge values excuse
+/// errors in all the others.
 fn typical_size(values: &[f64]) -> f64 {
     let mut sizes: Vec<_> = values.iter().map(|value| value.abs()).filter(|size| size.is_normal()).collect();
-    let middle = sizes.len().saturating_sub(1) / 2;
-    if sizes.is_empty() { SIZE_OF_ZEROS } else { *sizes.select_nth_unstable_by(middle, f64::total_cmp).1 }
+    let Some(largest) = sizes.iter().copied().reduce(f64::max) else { return SIZE_OF_ZEROS };
+    let middle = (sizes.len() - 1) / 2;
+    let median = *sizes.select_nth_unstable_by(middle, f64::total_cmp).1;
+    (largest / 100.0).clamp(median, 10.0 * median)
 }
 
 /// `logits: largest error 2.4e-7 (relative 1.1e-6, tolerance 1e-3)`.

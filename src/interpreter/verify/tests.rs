@@ -26,6 +26,7 @@ fn accepts_rounding_and_catches_more_at_any_scale() {
         assert!(problem(&scaled(&format!("1{size}")), &scaled(&format!("1.01{size}"))).is_some());
     }
     assert!(problem(&scaled("1e9, 1, 1"), &scaled("1e9, 1, 2")).is_some(), "huge values excuse no others");
+    assert_eq!(problem(&scaled("1e4, 1, 1"), &scaled("1e4, 1, 1.005")), None, "peaks bring rounding with them");
     let loose = VerifyOptions { tolerance: Some(0.02), ..VerifyOptions::default() };
     let outcome = compare(&scaled("1"), &scaled("1.01"), &loose).unwrap();
     assert!(outcome.passed && (0.009..0.0101).contains(&outcome.outputs[0].largest_error), "{outcome}");
