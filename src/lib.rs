@@ -33,6 +33,9 @@ pub mod report;
 
 pub mod cli;
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
+
 pub use support::error::{Error, Result};
 pub use support::interrupt::Interrupt;
 pub use support::log::Log;
