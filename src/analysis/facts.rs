@@ -1,5 +1,6 @@
 //! The dtype, shape and value of each tensor, given that it is computed at all.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
@@ -11,6 +12,8 @@ use crate::tensor::{Constant, DType, Shape};
 
 /// Values are worked out up to this many elements: enough for shapes, predicates and batch statistics.
 const MOST_EVALUATED: usize = 64 * 1024;
+/// Once this many elements have been worked out and are held, only values shorter than weights still are.
+const MOST_HELD: usize = 1 << 24;
 /// Fewer elements than this are a setting or a shape, not weights.
 const FEWEST_WEIGHTS: usize = 256;
 /// Older producers wrote an unknown placeholder shape as a scalar's.
@@ -19,7 +22,10 @@ const FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS: i32 = 22;
 const LONGEST_HANDLE_PATH: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Facts(Memo<Rc<[Fact]>>);
+pub(super) struct Facts {
+    memo: Memo<Rc<[Fact]>>,
+    evaluated_elements: Cell<usize>,
+}
 
 /// Whether the op turns compactly stored weights back into wide ones, or marks weights for quantizing.
 pub(crate) fn unpacks_weights(operation: &Operation, input: &Constant) -> bool {
@@ -32,19 +38,19 @@ pub(crate) fn unpacks_weights(operation: &Operation, input: &Constant) -> bool {
 
 impl Facts {
     pub fn of(&self, graph: &Graph, port: Port) -> Fact {
-        let facts = self.0.get(graph, port.node, Edges::Data, |id| self.infer(graph, id).into());
+        let facts = self.memo.get(graph, port.node, Edges::Data, |id| self.infer(graph, id).into());
         facts.get(port.index as usize).cloned().unwrap_or_default()
     }
 
     pub fn forget(&mut self, id: NodeId) {
-        self.0.forget(id);
+        self.memo.forget(id);
     }
 
     fn infer(&self, graph: &Graph, id: NodeId) -> Vec<Fact> {
         let node = &graph[id];
         let operation = node.operation();
         let known = |port: Port| {
-            let facts = self.0.known(port.node).filter(|_| !graph.is_back_edge(port.node, id))?;
+            let facts = self.memo.known(port.node).filter(|_| !graph.is_back_edge(port.node, id))?;
             facts.get(port.index as usize).cloned()
         };
         let inputs: SmallVec<[Fact; 3]> = node.inputs().map(|port| known(port).unwrap_or_default()).collect();
@@ -57,7 +63,7 @@ impl Facts {
         let learnt = match node.flow() {
             Some(flow) => through_control_flow(node, flow, &inputs, facts.len()),
             None if node.op().starts_with("QueueDequeue") => dequeued(graph, node, &inputs),
-            None => evaluated(operation, &inputs, &facts),
+            None => evaluated(operation, &inputs, &facts, &self.evaluated_elements),
         };
         for (fact, learnt) in facts.iter_mut().zip(learnt.unwrap_or_default()) {
             *fact = Fact { dtype: fact.dtype.or(learnt.dtype), ..learnt };
@@ -121,8 +127,10 @@ fn dequeued(graph: &Graph, node: &Node, inputs: &[Fact]) -> Option<Vec<Fact>> {
 }
 
 /// Runs the kernel, where the inputs are known and everything is small.
-fn evaluated(operation: &Operation, inputs: &[Fact], inferred: &[Fact]) -> Option<Vec<Fact>> {
-    let is_small = |fact: &Fact| fact.shape.sizes().is_none() || fact.shape.element_count() <= Some(MOST_EVALUATED);
+fn evaluated(operation: &Operation, inputs: &[Fact], inferred: &[Fact], held: &Cell<usize>) -> Option<Vec<Fact>> {
+    let most = if held.get() < MOST_HELD { MOST_EVALUATED } else { FEWEST_WEIGHTS };
+    let is_small =
+        |fact: &Fact| fact.shape.sizes().is_none() || fact.shape.element_count().is_some_and(|it| it <= most);
     let is_due = operation.is_pure()
         && inputs.iter().all(|input| input.value().is_some() && is_small(input))
         && inferred.iter().any(|fact| fact.value().is_none())
@@ -133,5 +141,7 @@ fn evaluated(operation: &Operation, inputs: &[Fact], inferred: &[Fact]) -> Optio
         return None;
     }
     let inputs = inputs.iter().map(|input| input.value()?.to_tensor().ok()).collect::<Option<Vec<_>>>()?;
-    Some(operation.evaluate(&inputs).ok()?.into_iter().map(Fact::constant).collect())
+    let results = operation.evaluate(&inputs).ok()?;
+    held.set(results.iter().fold(held.get(), |held, result| held + result.len()));
+    Some(results.into_iter().map(Fact::constant).collect())
 }

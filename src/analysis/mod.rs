@@ -67,8 +67,7 @@ impl<'a> View<'a> {
 
     /// The tensor's element type, if the graph tells.
     pub fn dtype(self, port: Port) -> Option<DType> {
-        let dtypes = self.graph[port.node].operation().output_dtypes();
-        dtypes.and_then(|dtypes| *dtypes.get(port.index as usize)?).or_else(|| self.fact(port).dtype)
+        self.graph[port.node].operation().plain_output_dtype(port.index).or_else(|| self.fact(port).dtype)
     }
 
     /// The tensor's shape, as far as it follows from the graph. `_output_shapes` attributes are not trusted.

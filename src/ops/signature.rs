@@ -95,6 +95,18 @@ impl Operation {
         self.dtypes(&self.info?.signature.output_arg)
     }
 
+    /// The dtype of one output, in constant time, unless a list of outputs is in the way.
+    pub(crate) fn plain_output_dtype(&self, index: u32) -> Option<DType> {
+        let arguments = self.info?.signature.output_arg.get(..=index as usize)?;
+        let is_plain = arguments.iter().all(|it| it.number_attr.is_empty() && it.type_list_attr.is_empty());
+        self.dtype_of(arguments.last().filter(|_| is_plain)?)
+    }
+
+    fn dtype_of(&self, argument: &ArgDef) -> Option<DType> {
+        let fixed = (argument.r#type != 0).then_some(DType::from_number(argument.r#type));
+        fixed.or_else(|| self.attr(&argument.type_attr)?.dtype()).map(DType::without_ref)
+    }
+
     /// The dtype of each input, without any `_ref`.
     pub(crate) fn input_dtypes(&self) -> Option<Vec<Option<DType>>> {
         self.dtypes(&self.info?.signature.input_arg)
@@ -105,9 +117,7 @@ impl Operation {
         let mut dtypes = Vec::with_capacity(arguments.len());
         for argument in arguments {
             if argument.type_list_attr.is_empty() {
-                let fixed = (argument.r#type != 0).then_some(DType::from_number(argument.r#type));
-                let dtype = fixed.or_else(|| self.attr(&argument.type_attr)?.dtype()).map(DType::without_ref);
-                dtypes.extend(std::iter::repeat_n(dtype, self.arity(argument)?));
+                dtypes.extend(std::iter::repeat_n(self.dtype_of(argument), self.arity(argument)?));
             } else {
                 let listed = self.attr(&argument.type_list_attr)?.dtypes()?;
                 dtypes.extend(listed.into_iter().map(|dtype| Some(dtype.without_ref())));

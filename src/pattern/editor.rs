@@ -133,13 +133,14 @@ impl<'g> Editor<'g> {
 
     /// A node that passes on the values of these outputs of `id`.
     fn holder(&self, id: NodeId, outputs: &[u32], values: &[Option<Value>]) -> Result<NewNode, Skip> {
-        let dtypes = outputs.iter().map(|&index| {
-            self.view().dtype(id.port(index)).or_else(|| match &values[index as usize] {
+        let declared = self.graph[id].operation().output_dtypes().unwrap_or_default();
+        let dtype = |&index: &u32| {
+            declared.get(index as usize).copied().flatten().or_else(|| match &values[index as usize] {
                 Some(Value(Origin::Existing(port))) => self.view().dtype(*port),
                 _ => None,
             })
-        });
-        let dtypes = dtypes.collect::<Option<Vec<_>>>().or_keep("its dtype is not known")?;
+        };
+        let dtypes = outputs.iter().map(dtype).collect::<Option<Vec<_>>>().or_keep("its dtype is not known")?;
         let values: Vec<_> = outputs.iter().filter_map(|&index| values[index as usize].clone()).collect();
         let gives_ref = |id: NodeId| self.graph[id].operation().gives_ref();
         let operation = match (&dtypes[..], &values[..]) {
@@ -177,7 +178,12 @@ impl<'g> Editor<'g> {
         }
         self.graph.set_operation(id, replacement.operation.clone());
         self.graph.set_inputs(id, inputs);
-        self.graph.remove_orphans(before.into_iter().map(|port| port.node));
+        self.graph.remove_orphans(before.iter().map(|port| port.node));
+        // Frees the values of constants that have been folded away.
+        before
+            .iter()
+            .filter(|port| self.graph.get(port.node).is_none())
+            .for_each(|port| self.analysis.forget(port.node));
         for (new, name) in built.wanted_names {
             if self.graph.find(&name).is_none() {
                 self.graph.rename(new, &name);

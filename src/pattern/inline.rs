@@ -10,13 +10,17 @@ use crate::graph::{Flow, Function, Library, NodeId, Port};
 use crate::ops::{Attr, Operation, Purity};
 use crate::support::{HashMap, limits};
 
+/// Roughly what a node takes in memory.
+const NODE_BYTES: usize = 512;
+
 impl Editor<'_> {
     pub(super) fn inline(&mut self, call: NodeId, callee: &NameAttrList, args: &[Port]) -> Result<(), Skip> {
         let library = self.graph.shared_library();
         let function = library.get(&callee.name).or_keep("its function is not in the library")?;
         self.check_inlinable(call, function, args)?;
         let body = function.body();
-        self.graph.count_inlined(body.len());
+        // Names grow with each level, and a long one takes as much memory as a node.
+        self.graph.count_inlined(body.len() * (1 + self.graph[call].name().len() / NODE_BYTES));
 
         let before: Vec<_> = self.graph[call].predecessors().collect();
         let prefix = self.graph[call].name().to_owned();

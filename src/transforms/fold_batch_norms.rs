@@ -35,6 +35,7 @@ pub(super) fn unfused_rule() -> Rule<'static> {
         // Most arithmetic has nothing to do with a layer, and most biases are where they should be.
         let is_bias = view[found.root()].op() == "BiasAdd";
         let mut operands = view[found.root()].inputs();
+        (!is_bias || operands.clone().all(|operand| view[operand.node].op() != "BatchToSpaceND")).or_skip()?;
         operands.any(|operand| leads_to_layer(view, operand).is_some_and(|has_bias| has_bias || !is_bias)).or_skip()?;
         fold(view, found)
     })

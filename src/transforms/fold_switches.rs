@@ -16,6 +16,7 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     |graph, _, log| fold(graph, log),
 );
 
+const MOST_FLAGS_NAMED: usize = 10;
 const UNKNOWN: &str = "the predicate is only known at run time";
 
 pub(crate) fn fold(graph: &mut Graph, log: &mut Log) -> Result<()> {
@@ -129,7 +130,8 @@ fn branch_number(index: &Constant, branches: usize) -> Option<usize> {
 
 /// Names the placeholders that keep branches alive, and what to add to be rid of them. Says whether there are any.
 pub(super) fn warn_of_live_flags(graph: &Graph, log: &mut Log) -> bool {
-    let flags = deciders(graph);
+    let mut flags = deciders(graph);
+    flags.truncate(MOST_FLAGS_NAMED);
     let describe = |flag: &Decider| format!("`{}` decides {}", graph[flag.node].name(), flag.summary());
     let found: Vec<_> = flags.iter().map(describe).collect();
     let advice: Vec<_> = flags.iter().map(|flag| flag.advice(graph)).collect();

@@ -1,3 +1,5 @@
+use super::fold_constants::clear_output_shapes;
+use super::remove_pass_through::PASS_THROUGH;
 use super::{Args, Kind, Param, Transform, fold_switches};
 use crate::graph::Graph;
 use crate::pattern::{OrSkip, Pattern, Rewrite, Rule, Skip, apply_rules};
@@ -50,7 +52,10 @@ fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
         Skip::unless(!differ, "its readers would not take the type of its input")?;
         Ok(Rewrite::forward(found.root(), input))
     });
-    apply_rules(graph, &[rule], log)
+    let revision = graph.revision();
+    apply_rules(graph, &[rule], log)?;
+    let may_reshape = graph.revision() != revision && ops.iter().any(|op| !PASS_THROUGH.contains(op));
+    if may_reshape { clear_output_shapes(graph) } else { Ok(()) }
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 use super::{Args, Transform};
 use crate::graph::Graph;
-use crate::pattern::{Match, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
+use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
 use crate::{Log, Result};
 
 pub(super) const TRANSFORM: Transform = Transform::new(
@@ -10,7 +10,7 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     run,
 );
 
-const PASS_THROUGH: [&str; 7] =
+pub(super) const PASS_THROUGH: [&str; 7] =
     ["Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics", "NoOp"];
 
 fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
@@ -26,7 +26,7 @@ pub(super) fn remove_placement(graph: &mut Graph) {
     graph.ids().into_iter().for_each(|id| graph.set_device(id, ""));
 }
 
-pub(super) fn rules() -> [Rule<'static>; 4] {
+pub(super) fn rules() -> [Rule<'static>; 5] {
     [
         Rule::new("nodes with control edges", Pattern::any(), |view, found| {
             (view[found.root()].control_count() > 0).or_skip()?;
@@ -35,9 +35,22 @@ pub(super) fn rules() -> [Rule<'static>; 4] {
         Rule::new("pass-through nodes", Pattern::ops(&PASS_THROUGH), |view, found| {
             Ok(Rewrite::forward_each(found.root(), view[found.root()].inputs().map(|input| Some(input.into()))))
         }),
+        Rule::new(
+            "pass-through nodes",
+            Pattern::op("Identity").inputs([Pattern::any().single_use().capture("x")]),
+            take_over,
+        ),
         Rule::new("assertions", Pattern::op("Assert"), assertion_holds),
         Rule::new("assertions", Pattern::op("EnsureShape").inputs([Pattern::any().capture("x")]), shape_holds),
     ]
+}
+
+/// An `Identity` that stays for its name can do the work of the node before it.
+fn take_over(view: View, found: &Match) -> Result<Rewrite, Skip> {
+    let source = view.producer(found.port("x")).filter(|_| view[found.root()].is_pinned()).or_skip()?;
+    let reads_variable = source.inputs().any(|input| view[input.node].operation().gives_ref());
+    (source.operation().is_pure() && source.operation().output_count() == Some(1) && !reads_variable).or_skip()?;
+    Ok(Rewrite::replace(found.root(), NewNode::like(source).inputs(source.inputs())))
 }
 
 fn assertion_holds(view: View, found: &Match) -> Result<Rewrite, Skip> {
@@ -76,6 +89,12 @@ mod tests {
             y = Sin(stopped) _class=["loc:@x"]"#
         );
         assert_rewrites(REMOVE, &before, &format!("{X}\ny = Sin(x)"));
+    }
+
+    #[test]
+    fn an_output_takes_over_the_op_before_it() {
+        assert_rewrites(REMOVE, &format!("{X}\nsin = Sin(x)\ny = Identity(sin)"), &format!("{X}\ny = Sin(x)"));
+        assert_leaves(REMOVE, &format!("{X}\ny = Identity(x)"));
     }
 
     #[test]

@@ -1,3 +1,4 @@
+use super::fold_constants::clear_output_shapes;
 use super::{Args, Kind, Param, Transform};
 use crate::analysis::Analysis;
 use crate::graph::{Graph, NodeId, Port};
@@ -78,7 +79,7 @@ fn placeholders(
         named.insert(port, (dtype.map(str::parse::<DType>).transpose()?, shape.map(str::parse::<Shape>).transpose()?));
     }
     let (general_dtype, general_shape) = (args.optional::<DType>("type")?, args.optional::<Shape>("shape")?);
-    let mut placeholders = HashMap::default();
+    let (mut placeholders, mut is_reshaped) = (HashMap::default(), false);
     for (port, real) in real_facts(graph, cuts) {
         let name = graph.port_name(port);
         let (dtype, shape) = named.remove(&port).unwrap_or_default();
@@ -97,8 +98,12 @@ fn placeholders(
             fits
         });
         let dtype = real.dtype.or(dtype).or(general_dtype).unwrap_or(DType::FLOAT);
-        let shape = shape.or(general_shape).unwrap_or(real.shape);
+        let shape = shape.or(general_shape).unwrap_or(real.shape.clone());
+        is_reshaped |= shape != real.shape;
         placeholders.insert(port, Operation::new("Placeholder").with("dtype", dtype).with("shape", shape));
+    }
+    if is_reshaped {
+        clear_output_shapes(graph)?;
     }
     Ok(placeholders)
 }
@@ -169,6 +174,13 @@ mod tests {
         assert_eq!(graph, "image = Placeholder() dtype=float shape=shape[4]\ny = Sin(image)\n");
         assert!(stripped("shape=-1", &["image"], QUEUE).unwrap().0.contains("shape=shape[?]"));
         assert!(stripped("shape=7, name=image, shape_for_name=9", &["image"], QUEUE).unwrap().0.contains("shape[9]"));
+    }
+
+    #[test]
+    fn another_shape_outdates_recorded_shapes() {
+        let text = format!("{QUEUE} _output_shapes=[shape[4]]");
+        assert!(stripped("", &["image"], &text).unwrap().0.contains("_output_shapes"));
+        assert!(!stripped("shape=7", &["image"], &text).unwrap().0.contains("_output_shapes"));
     }
 
     #[test]

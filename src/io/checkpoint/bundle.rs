@@ -6,7 +6,6 @@ use tensorflow_protos::bundle_header_proto::Endianness;
 use tensorflow_protos::{BundleEntryProto, BundleHeaderProto, TensorSliceProto};
 
 use super::region::{Region, extents};
-use super::table::masked;
 use super::{Encoding, File, Piece, Problem, Stored, Tensors, damaged};
 use crate::Result;
 use crate::support::{HashMap, wire};
@@ -62,7 +61,9 @@ pub(super) fn read(
 
 /// Checks stored bytes against their checksum, and wraps them without a copy.
 pub(super) fn values(dtype: DType, dims: &[usize], bytes: &Bytes, checksum: u32) -> Result<Constant, Problem> {
-    let check = |found| if masked(found) == checksum { Ok(()) } else { Err(damaged("the values fail their checksum")) };
+    let check = |found| {
+        if super::table::agrees(found, checksum) { Ok(()) } else { Err(damaged("the values fail their checksum")) }
+    };
     if dtype.size().is_some() {
         check(crc32c::crc32c(bytes))?;
         return Ok(Constant::packed(dtype, dims, bytes.clone())?);

@@ -34,8 +34,13 @@ pub(super) fn entries(file: &Bytes) -> Result<Vec<(Vec<u8>, Bytes)>, Problem> {
     Ok(found)
 }
 
+/// Whether a computed checksum is the stored one. A fuzzer cannot forge one, and would never get past this.
+pub(super) fn agrees(computed: u32, stored: u32) -> bool {
+    cfg!(fuzzing) || masked(computed) == stored
+}
+
 /// TensorFlow rotates a checksum before storing it, since stored checksums are themselves checksummed.
-pub(super) fn masked(checksum: u32) -> u32 {
+fn masked(checksum: u32) -> u32 {
     checksum.rotate_right(15).wrapping_add(0xa282_ead8)
 }
 
@@ -53,7 +58,7 @@ fn block(file: &Bytes, (offset, size): (usize, usize)) -> Result<Bytes, Problem>
     let Some((stored, &[compression, a, b, c, d, ..])) = parts else {
         return Err(damaged("a block lies past the end of the file"));
     };
-    if masked(crc32c::crc32c(&file[offset..=offset + size])) != u32::from_le_bytes([a, b, c, d]) {
+    if !agrees(crc32c::crc32c(&file[offset..=offset + size]), u32::from_le_bytes([a, b, c, d])) {
         return Err(damaged("a block fails its checksum"));
     }
     match compression {

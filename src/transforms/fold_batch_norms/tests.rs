@@ -96,3 +96,9 @@ fn look_alikes_are_left_with_a_reason() {
         assert!(assert_leaves(FOLD, &graph(layer, norm)).contains(reason), "{layer}\n{norm}");
     }
 }
+
+#[test]
+fn a_bias_after_a_dilated_convolution_stays_outside() {
+    let layer = "conv = Conv2D(x, w) SAME_PADDING\nbiased = BiasAdd(conv, beta)\nblock = int32[2] {2,1}\ncrops = int32[2,2] {0}";
+    assert_leaves(FOLD, &graph(layer, "layer = BatchToSpaceND(biased, block, crops)\ny = BiasAdd(layer, mean)"));
+}
