@@ -12,7 +12,8 @@ mod value;
 mod verify;
 
 use crate::graph::{Graph, Port};
-use crate::tensor::Tensor;
+use crate::ops::cast::cast;
+use crate::tensor::{DType, Tensor};
 use crate::{Error, Result};
 use machine::Machine;
 use plan::Plan;
@@ -21,9 +22,14 @@ use value::Value;
 pub use verify::{Baseline, OutputCheck, Verification, VerifyOptions, verify};
 
 /// Computes the tensors named in `fetches`, running only the nodes that they need. Any tensor outside a loop may be
-/// fed. Random ops draw the same numbers in every run, though not TensorFlow's.
+/// fed, with numbers of any type that fit its own. Random ops draw the same numbers in every run, though not
+/// TensorFlow's.
 pub fn run(graph: &Graph, feeds: &[(&str, Tensor)], fetches: &[&str]) -> Result<Vec<Tensor>> {
-    let feeds = feeds.iter().map(|(name, tensor)| Ok((graph.port(name)?, tensor.clone())));
+    let feeds = feeds.iter().map(|(name, tensor)| {
+        let port = graph.port(name)?;
+        let fitted = declared_dtype(graph, port).and_then(|dtype| converted(tensor, dtype));
+        Ok((port, fitted.unwrap_or_else(|| tensor.clone())))
+    });
     let ports = fetches.iter().map(|name| graph.port(name)).collect::<Result<Vec<_>>>()?;
     let results = evaluate(graph, &feeds.collect::<Result<Vec<_>>>()?, &ports, 0)?;
     let missing = |name| Error::Run(format!("`{name}` has no value: its branch was not taken, or it is not a tensor"));
@@ -44,13 +50,26 @@ pub(crate) fn evaluate(
     Ok(results.into_iter().map(|result| result?.into_tensor().ok()).collect())
 }
 
+fn declared_dtype(graph: &Graph, port: Port) -> Option<DType> {
+    *graph[port.node].operation().output_dtypes()?.get(port.index as usize)?
+}
+
+/// NumPy makes 64-bit numbers unless told otherwise. Floats may be rounded; integers must keep their values.
+fn converted(value: &Tensor, dtype: DType) -> Option<Tensor> {
+    if value.dtype() == dtype {
+        return Some(value.clone());
+    }
+    let converted = cast(value, dtype).ok()?;
+    let numbers = |tensor| cast(tensor, DType::DOUBLE).ok();
+    (dtype.is_float() || numbers(&converted)? == numbers(value)?).then_some(converted)
+}
+
 fn check_feed(graph: &Graph, port: Port, tensor: &Tensor) -> Result<()> {
     let node = &graph[port.node];
-    let dtype = node.operation().output_dtypes().and_then(|dtypes| *dtypes.get(port.index as usize)?);
     let declared = node.attr("shape").filter(|_| node.is_placeholder()).and_then(|shape| shape.shape());
     // Old graphs write an unknown shape as a scalar's.
     let shape = declared.filter(|shape| graph.producer() >= 22 || shape.rank() != Some(0)).unwrap_or_default();
-    let dtype = dtype.unwrap_or(tensor.dtype());
+    let dtype = declared_dtype(graph, port).unwrap_or(tensor.dtype());
     if dtype == tensor.dtype() && shape.merge(&tensor.shape()).is_some() {
         return Ok(());
     }

@@ -1,5 +1,6 @@
 //! Reads a file without copying it. This is the one place that may use `unsafe`.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -10,6 +11,18 @@ use memmap2::Mmap;
 use crate::support::limits;
 use crate::{Error, Result};
 
+thread_local! {
+    static IS_COPYING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work` with [`read`] copying files, so that they may change while the result is still in use.
+pub(crate) fn copying<T>(work: impl FnOnce() -> T) -> T {
+    let outer = IS_COPYING.replace(true);
+    let result = work();
+    IS_COPYING.set(outer);
+    result
+}
+
 /// The file's bytes: mapped if it is a regular file, read to the end if it is a pipe or device.
 pub(crate) fn read(path: &Path) -> Result<Bytes> {
     open(path).map_err(|error| Error::file(path, format_args!("cannot read it: {error}")))
@@ -19,6 +32,9 @@ fn open(path: &Path) -> io::Result<Bytes> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;
     if metadata.is_file() && metadata.len() > 0 {
+        if IS_COPYING.get() {
+            return Ok(std::fs::read(path)?.into());
+        }
         // SAFETY: we only read the map, and our own saves replace a file rather than write into it. Like every
         // program that maps its input, we rely on no other process changing the file while we work.
         #[allow(unsafe_code)]

@@ -51,9 +51,18 @@ pub(crate) fn decode_graph(bytes: &Bytes, label: &str) -> Result<Graph> {
 }
 
 /// Writes the file whole or not at all. Fields that text has no name for each add a warning.
-pub(crate) fn write_graph(graph: &Graph, path: &Path, format: Format, warnings: &mut Vec<String>) -> Result<()> {
+pub fn write_graph(graph: &Graph, path: &Path, format: Format, warnings: &mut Vec<String>) -> Result<()> {
     let encoded = graph.encode()?;
     save::atomically(path, |out| write_encoded(&encoded, out, format, warnings))
+}
+
+/// What [`write_graph`] puts in its file, in memory.
+pub fn graph_to_bytes(graph: &Graph, format: Format, warnings: &mut Vec<String>) -> Result<Vec<u8>> {
+    let encoded = graph.encode()?;
+    let mut bytes = Vec::with_capacity(encoded.len());
+    write_encoded(&encoded, &mut bytes, format, warnings)
+        .map_err(|error| Error::File(format!("cannot write the graph: {error}")))?;
+    Ok(bytes)
 }
 
 /// What [`write_graph`] puts in its file.

@@ -9,6 +9,8 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
+
 use self::contents::TaggedGraph;
 use self::freeze::Setup;
 use self::signature::Interface;
@@ -50,12 +52,34 @@ pub struct Model {
 
 impl Model {
     /// Loads a graph, a `.meta` file or a SavedModel. Refuses a broken one, and one that would be frozen wrongly.
+    ///
+    /// The weights stay mapped from their files, so nothing may write into those while the graph or a clone of it
+    /// lives. Replacing them, as [`io::write_graph`] does, is safe.
     pub fn load(path: &Path, options: &LoadOptions) -> Result<Self> {
         let mut warnings = Vec::new();
         let file = ModelFile::open(path, &mut warnings)?;
-        let meta = signature::choose_meta_graph(&file, &options.tags).map_err(|error| error.within(path.display()))?;
-        let mut model = Self::as_saved(&file, meta, warnings)?;
-        model.prepare(&file, meta, options)?;
+        Self::from_file(&file, path, options, warnings)
+    }
+
+    /// Like [`Self::load`], but copies the files into memory, so that they may change afterwards.
+    pub fn load_into_memory(path: &Path, options: &LoadOptions) -> Result<Self> {
+        io::map::copying(|| Self::load(path, options))
+    }
+
+    /// Like [`Self::load_into_memory`], for the content of a graph file or a `.meta` file, which is not copied.
+    pub fn from_bytes(content: impl AsRef<[u8]> + Send + 'static, options: &LoadOptions) -> Result<Self> {
+        let (label, mut warnings) = (Path::new("<bytes>"), Vec::new());
+        let file = ModelFile::parse(Bytes::from_owner(content), label.into(), &mut warnings)?;
+        if file.container == Container::SavedModel {
+            return Err(Error::file(label, "a SavedModel has its variables in other files; load it by its path"));
+        }
+        io::map::copying(|| Self::from_file(&file, label, options, warnings))
+    }
+
+    fn from_file(file: &ModelFile, label: &Path, options: &LoadOptions, warnings: Vec<String>) -> Result<Self> {
+        let meta = signature::choose_meta_graph(file, &options.tags).map_err(|error| error.within(label.display()))?;
+        let mut model = Self::as_saved(file, meta, warnings)?;
+        model.prepare(file, meta, options)?;
         Ok(model)
     }
 

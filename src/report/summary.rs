@@ -135,6 +135,14 @@ impl Summary {
         Ok(Self { variables, variable_parameters, frozen_on_load: true, ..summary })
     }
 
+    /// Describes a file as `summarize_graph` does, even one that [`Model::load`] refuses as broken or cannot freeze.
+    pub fn of_file(path: &Path, options: &LoadOptions, warnings: &mut Vec<String>) -> crate::Result<Self> {
+        let mut model = Model::load_unchecked(path, options)?;
+        warnings.append(&mut model.warnings);
+        model.graph.declare(&options.inputs, &options.outputs)?;
+        Ok(Self::of_model(&model)?.loaded_from(path, options))
+    }
+
     /// Names the file and the options that the graph was loaded from, for the suggested commands.
     #[must_use]
     pub fn loaded_from(self, path: &Path, options: &LoadOptions) -> Self {

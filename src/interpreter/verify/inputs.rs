@@ -9,6 +9,7 @@ use super::VerifyOptions;
 use super::tables::smallest_table;
 use crate::analysis::{Analysis, View, evident_inputs};
 use crate::graph::{Graph, Port};
+use crate::interpreter::converted;
 use crate::interpreter::random::{sample, stream};
 use crate::ops::cast::cast;
 use crate::support::{HashMap, HashSet, IndexMap};
@@ -183,16 +184,6 @@ impl Input {
             _ => sample(dtype, dims, || rng.u8(..2).into()),
         }
     }
-}
-
-/// NumPy makes 64-bit numbers unless told otherwise. Floats may be rounded; integers must keep their values.
-fn converted(value: &Tensor, dtype: DType) -> Option<Tensor> {
-    if value.dtype() == dtype {
-        return Some(value.clone());
-    }
-    let converted = cast(value, dtype).ok()?;
-    let numbers = |tensor| cast(tensor, DType::DOUBLE).ok();
-    (dtype.is_float() || numbers(&converted)? == numbers(value)?).then_some(converted)
 }
 
 /// The number of runs that it takes to try the flags.
