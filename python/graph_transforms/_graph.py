@@ -1,0 +1,209 @@
+"""Loading a graph, and all that can be done with one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import _arrays, _native, _options
+from ._errors import UsageError, warn
+from ._options import Message, Path, Strings, VerifyOptions
+from ._results import Comparison, Node, Step, Summary, Verification
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+_MOST_THREADS = 1024
+
+
+class Graph:
+    """A TensorFlow graph, as `load` gives it. It never changes, so threads may share it.
+
+    `len`, `in` and iteration go over its nodes, not counting those in functions.
+
+    Attributes:
+        steps: What each transform did, if `transform` made this graph.
+        verification: How close its results are to the original's, if `transform` was asked to verify.
+    """
+
+    def __init__(
+        self, native: _native.Graph, steps: Sequence[Step] = (), verification: Verification | None = None
+    ) -> None:
+        if not isinstance(native, _native.Graph):
+            raise TypeError("make a Graph with `graph_transforms.load`")
+        self._native = native
+        self.steps = tuple(steps)
+        self.verification = verification
+
+    def __repr__(self) -> str:
+        return f"<Graph of {len(self)} nodes, inputs {self.inputs}, outputs {self.outputs}>"
+
+    def __len__(self) -> int:
+        return len(self._native)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._native
+
+    def __iter__(self) -> Iterator[Node]:
+        return map(Node._make, self._native.nodes())
+
+    @property
+    def inputs(self) -> list[str]:
+        """The tensors that were named as inputs, by the user or a signature. A summary lists every placeholder."""
+        return self._native.inputs()
+
+    @property
+    def outputs(self) -> list[str]:
+        """The tensors that were named as outputs, or that `transform` took for them."""
+        return self._native.outputs()
+
+    def nodes(self) -> list[Node]:
+        """Every node outside functions."""
+        return list(self)
+
+    def node(self, name: str) -> Node:
+        """The node of this name. If there is none, the `UsageError` offers the nearest names."""
+        return Node._make(self._native.node(name))
+
+    def constant(self, name: str) -> NDArray[Any]:
+        """A copy of a `Const` node's value. Needs NumPy."""
+        return _arrays.to_array(self._native.constant(name))
+
+    def transform(
+        self,
+        transforms: Strings = _native.DEFAULT_TRANSFORMS,
+        *,
+        inputs: Strings = (),
+        outputs: Strings = (),
+        verify: bool | VerifyOptions = False,
+    ) -> Graph:
+        """Gives a new graph with the transforms applied.
+
+        Args:
+            transforms: What to do, in order: a string as for `--transforms`, or a list of such strings.
+            inputs: The tensors that will be fed, in place of this graph's `inputs`.
+            outputs: The tensors that will be fetched, in place of this graph's `outputs`.
+            verify: Whether, or how, to run the graph before and after on the same inputs.
+
+        Raises:
+            VerificationError: The results differ. The message names the first step that changed them.
+        """
+        native, fields, report = self._native.transform(
+            " ".join(_options.strings(transforms, "transforms")),
+            _options.names(inputs, "inputs"),
+            _options.names(outputs, "outputs"),
+            _options.for_verify(VerifyOptions() if verify is True else verify) if verify else None,
+        )
+        steps = [Step._make(step) for step in fields]
+        warn(message for step in steps for message in step.warnings)
+        return Graph(native, steps, None if report is None else Verification(report))
+
+    def summarize(self) -> Summary:
+        """Describes the graph: its inputs, outputs, ops and cost, and the flags that decide its branches."""
+        return Summary(self._native.summarize())
+
+    def compare(self, other: Graph) -> Comparison:
+        """Lists the nodes and functions of `other` that differ from this graph's."""
+        return Comparison(self._native.compare(_native_of(other)))
+
+    def verify(self, other: Graph, options: VerifyOptions | None = None) -> Verification:
+        """Runs both graphs on the same inputs, and tells how far the outputs of `other` are from this graph's.
+
+        Raises:
+            RunError: One of the graphs cannot be run.
+        """
+        chosen = _options.for_verify(VerifyOptions() if options is None else options)
+        return Verification(self._native.verify(_native_of(other), chosen))
+
+    def run(self, feeds: Mapping[str, ArrayLike] | None = None, fetches: Strings = ()) -> dict[str, NDArray[Any]]:
+        """Computes tensors with the built-in interpreter, and gives them by name. Needs NumPy.
+
+        Args:
+            feeds: Values by tensor name. Numbers are converted to the tensor's type if they fit it.
+            fetches: The tensors to compute. By default the graph's `outputs`.
+        """
+        _arrays.require_numpy()
+        names = _options.names(fetches, "fetches") or self.outputs
+        if not names:
+            raise UsageError("the graph has no outputs named; give `fetches`, or `outputs` when loading it")
+        results = self._native.run([] if feeds is None else _arrays.to_feeds(feeds), names)
+        return dict(zip(names, map(_arrays.to_array, results)))
+
+    def save(self, path: Path, *, as_text: bool = False) -> None:
+        """Writes a `GraphDef` file, whole or not at all. It is binary unless `as_text` is set, whatever its name."""
+        warn(self._native.save(_options.file_name(path), as_text))
+
+    def to_bytes(self, *, as_text: bool = False) -> bytes:
+        """What `save` writes. TensorFlow reads the binary form with `GraphDef.FromString`."""
+        content, warnings = self._native.to_bytes(as_text)
+        warn(warnings)
+        return content
+
+
+def _native_of(graph: Graph) -> _native.Graph:
+    if not isinstance(graph, Graph):
+        raise TypeError(f"expected a Graph, not {type(graph).__name__}; `graph_transforms.load` makes one")
+    return graph._native
+
+
+def load(
+    source: Path | bytes | bytearray | memoryview | Message,
+    *,
+    inputs: Strings = (),
+    outputs: Strings = (),
+    tags: Strings = (),
+    signature: str | None = None,
+    input_checkpoint: Path | None = None,
+) -> Graph:
+    """Reads a model into memory. A SavedModel, or a graph with a checkpoint, is frozen on the way.
+
+    Args:
+        source: The path of a graph, a `.meta` file or a SavedModel; the content of one of the first two, binary or
+            text; or a `GraphDef` or `MetaGraphDef` message.
+        inputs: The tensors that will be fed, such as `image` or `queue:1`. By default the signature's.
+        outputs: The tensors that will be fetched. By default the signature's.
+        tags: The tags of a SavedModel's graph. By default `serve`.
+        signature: A SavedModel's signature. By default `serving_default`, or the only one.
+        input_checkpoint: The checkpoint to freeze variables from: its prefix, one of its files, or its folder.
+    """
+    options = _options.for_load(inputs, outputs, tags, signature, input_checkpoint)
+    if isinstance(source, (str, os.PathLike)):
+        native, warnings = _native.load_file(_options.file_name(source), options)
+    elif isinstance(source, (bytes, bytearray, memoryview)):
+        native, warnings = _native.load_bytes(bytes(source), options)
+    elif hasattr(source, "SerializeToString"):
+        native, warnings = _native.load_bytes(source.SerializeToString(deterministic=True), options)
+    else:
+        raise TypeError(f"source must be a path, bytes or a GraphDef, not {type(source).__name__}")
+    warn(warnings)
+    return Graph(native)
+
+
+def summarize(
+    path: Path,
+    *,
+    inputs: Strings = (),
+    outputs: Strings = (),
+    tags: Strings = (),
+    signature: str | None = None,
+    input_checkpoint: Path | None = None,
+) -> Summary:
+    """Describes a file, even one that `load` refuses: the summary's `problems` then say what is broken.
+
+    The other arguments are those of `load`.
+    """
+    options = _options.for_load(inputs, outputs, tags, signature, input_checkpoint)
+    report, warnings = _native.summarize_file(_options.file_name(path), options)
+    warn(warnings)
+    return Summary(report)
+
+
+def list_transforms() -> list[str]:
+    """The name of every transform. `transform_graph --list_transforms` shows their arguments."""
+    return _native.list_transforms()
+
+
+def set_threads(count: int) -> None:
+    """Sets how many threads do parallel work. With 0, the default, `RAYON_NUM_THREADS` or the CPU count decides."""
+    _native.set_threads(_options.whole_number(count, "count", _MOST_THREADS))

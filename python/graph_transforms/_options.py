@@ -1,0 +1,98 @@
+"""The forms that arguments may take, and what the compiled module gets for them."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Union
+
+from ._arrays import to_feeds
+from ._errors import UsageError
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Strings = Union[str, Iterable[str]]
+Path = Union[str, "os.PathLike[str]"]
+
+
+class Message(Protocol):
+    """A protobuf message, such as TensorFlow's `GraphDef`."""
+
+    def SerializeToString(self, *, deterministic: bool = ...) -> bytes: ...
+
+    def ParseFromString(self, serialized: bytes, /) -> object: ...
+
+
+class VerifyOptions(NamedTuple):
+    """How to choose the inputs that two graphs are run on, and how far their results may differ.
+
+    Attributes:
+        feeds: Real values for some inputs, by name. The others are random.
+        shapes: The shapes of some random inputs, by name.
+        tolerance: The relative error allowed. By default 0.001, or 0.05 for 16-bit outputs.
+        batch_size: The size of an unknown first dimension. By default 2.
+        unknown_size: The size of any other unknown dimension. By default 32.
+        seed: Decides the random inputs.
+    """
+
+    feeds: Mapping[str, ArrayLike] | None = None
+    shapes: Mapping[str, Sequence[int | None]] | None = None
+    tolerance: float | None = None
+    batch_size: int | None = None
+    unknown_size: int | None = None
+    seed: int = 0
+
+
+def strings(given: Strings, argument: str) -> list[str]:
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, (str, bytes)) else [given]
+    for item in items:
+        if not isinstance(item, str):
+            raise TypeError(f"{argument} must be a string or a list of strings; found {type(item).__name__}")
+    return [str(item) for item in items]
+
+
+def names(given: Strings, argument: str) -> list[str]:
+    """As on the command line, commas separate names, and blanks and empty names do not count."""
+    return [name.strip() for item in strings(given, argument) for name in item.split(",") if name.strip()]
+
+
+def file_name(path: Path) -> str:
+    return os.path.expanduser(os.fsdecode(path))
+
+
+def whole_number(value: int, argument: str, most: int = 2**63 - 1) -> int:
+    if not 0 <= operator.index(value) <= most:
+        raise UsageError(f"{argument} must be from 0 to {most}, not {value}")
+    return value
+
+
+def for_load(
+    inputs: Strings, outputs: Strings, tags: Strings, signature: str | None, input_checkpoint: Path | None
+) -> dict[str, object]:
+    return {
+        "inputs": names(inputs, "inputs"),
+        "outputs": names(outputs, "outputs"),
+        "tags": names(tags, "tags"),
+        "signature": signature,
+        "input_checkpoint": None if input_checkpoint is None else file_name(input_checkpoint),
+    }
+
+
+def for_verify(options: VerifyOptions) -> dict[str, object]:
+    if not isinstance(options, VerifyOptions):
+        raise TypeError(f"expected VerifyOptions, not {type(options).__name__}")
+
+    def size(value: int | None, argument: str) -> int | None:
+        return None if value is None else whole_number(value, argument)
+
+    shapes = (options.shapes or {}).items()
+    return {
+        "feeds": [] if options.feeds is None else to_feeds(options.feeds),
+        "shapes": [(name, [size(each, f"a size of `{name}`") for each in shape]) for name, shape in shapes],
+        "tolerance": options.tolerance,
+        "batch_size": size(options.batch_size, "batch_size"),
+        "unknown_size": size(options.unknown_size, "unknown_size"),
+        "seed": whole_number(options.seed, "seed"),
+    }

@@ -1,0 +1,150 @@
+"""What calls give back. No class here is a dataclass, since importing `dataclasses` takes longer than all the rest."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from . import _native
+
+
+class Node(NamedTuple):
+    """A node of a graph. `inputs` names the tensors that it reads, and `controls` the nodes that it waits for."""
+
+    name: str
+    op: str
+    inputs: list[str]
+    controls: list[str]
+    device: str
+
+
+class Step(NamedTuple):
+    """What one transform did. `notes` says what was done, and `kept` why candidates were left as they are."""
+
+    name: str
+    nodes_before: int
+    nodes_after: int
+    changed: bool
+    seconds: float
+    notes: list[str]
+    kept: list[str]
+    warnings: list[str]
+
+
+class TensorInfo(NamedTuple):
+    """A tensor in a summary. `dtype` is TensorFlow's name, such as `float`. None stands for what is unknown."""
+
+    name: str
+    op: str
+    dtype: str | None
+    shape: list[int | None] | None
+    bytes: int | None
+
+
+class Flag(NamedTuple):
+    """A placeholder that decides branches, with the transform that pins it to its usual value for inference."""
+
+    name: str
+    switch_count: int
+    conditional_count: int
+    transform: str
+
+
+class Flops(NamedTuple):
+    """The floating-point operations of one run, and how many nodes that leaves out for want of shapes."""
+
+    total: int
+    uncounted_nodes: int
+
+
+class Difference(NamedTuple):
+    """A node or function that is not the same in two graphs. `change` is what became of it in the second."""
+
+    function: str | None
+    node: str | None
+    change: Literal["added", "removed", "changed"]
+    details: list[str]
+
+
+class OutputCheck(NamedTuple):
+    """How far one output of two graphs is apart. `problem` says why it fails, if it does."""
+
+    name: str
+    compared: int
+    differing: int
+    largest_error: float
+    largest_relative_error: float
+    tolerance: float
+    differs: bool
+    problem: str | None
+
+
+class _Report:
+    """Prints as the program's text, and has the keys of its JSON as attributes."""
+
+    def __init__(self, report: _native._Report) -> None:
+        self._report = report
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content as plain values, fit for JSON."""
+        import json
+
+        fields: dict[str, Any] = json.loads(self._report["json"])
+        return fields
+
+    def __repr__(self) -> str:
+        return self._report["text"].rstrip("\n")
+
+
+class Summary(_Report):
+    """What `summarize_graph` tells of a graph. A notebook shows it as a table."""
+
+    def __init__(self, report: _native._Report) -> None:
+        super().__init__(report)
+        fields = self.to_dict()
+        self.path: str | None = fields["path"]
+        self.node_count: int = fields["node_count"]
+        self.function_count: int = fields["function_count"]
+        self.inputs = [TensorInfo(**tensor) for tensor in fields["inputs"]]
+        self.outputs = [TensorInfo(**tensor) for tensor in fields["outputs"]]
+        self.variables = [TensorInfo(**tensor) for tensor in fields["variables"]]
+        self.largest_tensors = [TensorInfo(**tensor) for tensor in fields["largest_tensors"]]
+        self.const_parameters: int = fields["const_parameters"]
+        self.variable_parameters: int = fields["variable_parameters"]
+        self.control_edges: int = fields["control_edges"]
+        self.device_counts: dict[str, int] = fields["device_counts"]
+        self.op_counts: dict[str, int] = fields["op_counts"]
+        self.flags = [Flag(**flag) for flag in fields["flags"]]
+        self.command: str | None = fields["command"]
+        self.flops = Flops(**fields["flops"]) if fields["flops"] else None
+        self.problems: list[str] = fields["problems"]
+        self.frozen_on_load: bool = fields["frozen_on_load"]
+
+    def _repr_html_(self) -> str | None:
+        return self._report["html"]
+
+
+class Comparison(_Report):
+    """What `compare_graphs` tells of two graphs. It is true if they are equal."""
+
+    def __init__(self, report: _native._Report) -> None:
+        super().__init__(report)
+        self.differences = [Difference(**difference) for difference in self.to_dict()["differences"]]
+        self.is_equal = not self.differences
+
+    def __bool__(self) -> bool:
+        return self.is_equal
+
+
+class Verification(_Report):
+    """The result of running two graphs on the same inputs. It is true if every output was compared and agrees."""
+
+    def __init__(self, report: _native._Report) -> None:
+        super().__init__(report)
+        fields = self.to_dict()
+        self.passed: bool = fields["passed"]
+        self.inputs: list[str] = fields["inputs"]
+        self.outputs = [OutputCheck(**output) for output in fields["outputs"]]
+
+    def __bool__(self) -> bool:
+        return self.passed

@@ -1,0 +1,56 @@
+//! The library's options, read from dictionaries.
+
+use std::path::PathBuf;
+
+use graph_transforms::interpreter::VerifyOptions;
+use graph_transforms::model::LoadOptions;
+use graph_transforms::tensor::Shape;
+use pyo3::prelude::*;
+
+use crate::tensor::{self, Feeds};
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Load {
+    inputs: Vec<String>,
+    outputs: Vec<String>,
+    tags: Vec<String>,
+    signature: Option<String>,
+    input_checkpoint: Option<PathBuf>,
+}
+
+impl From<Load> for LoadOptions {
+    fn from(given: Load) -> Self {
+        let mut options = Self::default();
+        options.inputs = given.inputs;
+        options.outputs = given.outputs;
+        options.tags = given.tags;
+        options.signature = given.signature;
+        options.input_checkpoint = given.input_checkpoint;
+        options
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Verify {
+    feeds: Feeds,
+    shapes: Vec<(String, Vec<Option<usize>>)>,
+    tolerance: Option<f64>,
+    batch_size: Option<usize>,
+    unknown_size: Option<usize>,
+    seed: u64,
+}
+
+impl Verify {
+    pub fn into_options(self) -> graph_transforms::Result<VerifyOptions> {
+        let mut options = VerifyOptions::default();
+        options.values = tensor::from_feeds(self.feeds)?;
+        options.shapes = self.shapes.into_iter().map(|(name, dims)| (name, Shape::new(dims))).collect();
+        options.tolerance = self.tolerance;
+        options.batch_size = self.batch_size.unwrap_or(options.batch_size);
+        options.unknown_size = self.unknown_size.unwrap_or(options.unknown_size);
+        options.seed = self.seed;
+        Ok(options)
+    }
+}
