@@ -1,3 +1,6 @@
+mod margins;
+
+use self::margins::net_padding;
 use super::Transform;
 use crate::graph::Port;
 use crate::ops::{Padding, Slide, Window};
@@ -18,9 +21,9 @@ fn pattern() -> Pattern {
     Pattern::op("BatchToSpaceND").inputs([conv, any("block_back"), any("crops")])
 }
 
-/// The values of a constant, if there are `N` and each is a size.
-fn sizes<const N: usize>(view: View, port: Port) -> Option<[usize; N]> {
-    let size = |value: i64| usize::try_from(i32::try_from(value).ok()?).ok();
+/// The distance between taps along each axis.
+fn block(view: View, port: Port) -> Option<[usize; 2]> {
+    let size = |value: i64| (1..=i32::MAX.into()).contains(&value).then_some(value as usize);
     view.fact(port).ints()?.into_iter().map(size).collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
@@ -45,13 +48,12 @@ fn flatten(view: View, found: &Match) -> Result<Rewrite, Skip> {
     Skip::unless(view.is_single_use(found.node("conv")), "the convolution has other readers")?;
     Skip::unless(!window.channels_first, "its channels come first")?;
     Skip::unless(window.slides.iter().all(|it| (it.stride, it.dilation) == (1, 1)), "it has strides or dilations")?;
-    let rates = sizes::<2>(view, found.port("block")).filter(|rates| !rates.contains(&0));
-    let rates = rates.or_keep("its block is not a constant of two sizes")?;
-    Skip::unless(sizes(view, found.port("block_back")) == Some(rates), "its two blocks differ")?;
+    let rates = block(view, found.port("block")).or_keep("its block is not a constant of two sizes")?;
+    Skip::unless(block(view, found.port("block_back")) == Some(rates), "its two blocks differ")?;
     let filter = view.constant(found.port("filter")).or_keep("its filter is not constant; run fold_constants first")?;
     let taps = <[usize; 4]>::try_from(filter.dims()).ok().filter(|_| !filter.is_empty()).or_keep("it has no filter")?;
-    let margins = sizes::<4>(view, found.port("paddings")).zip(sizes::<4>(view, found.port("crops")));
-    let (paddings, crops) = margins.or_keep("its padding depends on the image's size; run set_input_shape first")?;
+    let net = net_padding(view, found.port("paddings"), found.port("crops"));
+    let net = net.or_keep("its padding depends on the image's size; run set_input_shape first")?;
     let filter = spread(&filter, taps, rates)?;
 
     // The zeros that the three ops, all told, put before and after each axis, and those that SAME would.
@@ -59,8 +61,8 @@ fn flatten(view: View, found: &Match) -> Result<Rewrite, Skip> {
     for (axis, slide) in window.slides.iter().enumerate() {
         let own: [usize; 2] = slide.pads(1, taps[axis])?.into();
         for (side, own) in own.into_iter().enumerate() {
-            let net = (paddings[2 * axis + side] + own * rates[axis]).checked_sub(crops[2 * axis + side]);
-            zeros.push(net.and_then(|net| i32::try_from(net).ok()).or_keep("it crops more than it pads")?);
+            let total = i32::try_from(net[2 * axis + side].saturating_add((own * rates[axis]) as i64)).ok();
+            zeros.push(total.filter(|&total| total >= 0).or_keep("it crops more than it pads")?);
         }
         let (before, after) = Slide { padding: Padding::Same, ..*slide }.pads(1, filter.dims()[axis])?;
         same.extend([before as i32, after as i32]);
@@ -80,7 +82,7 @@ fn flatten(view: View, found: &Match) -> Result<Rewrite, Skip> {
 
 #[cfg(test)]
 mod tests {
-    use crate::transforms::testing::{assert_leaves, assert_same_results, ops};
+    use crate::transforms::testing::{assert_leaves, assert_same_results, ops, run};
 
     fn atrous(op: &str, padding: &str, paddings: &str, crops: &str) -> String {
         format!(
@@ -109,6 +111,35 @@ mod tests {
                 assert!(!format!("{graph:?}").contains("dilations"));
             }
         }
+    }
+
+    #[test]
+    fn an_unknown_amount_that_is_padded_and_cropped_again_cancels() {
+        let computed = "
+            extra = Placeholder() dtype=int32 shape=shape[2]
+            base = int32[2] {2}
+            ends = Add(base, extra)
+            0 = int32[1] {0}
+            1 = int32[1] {1}
+            2 = int32[1] {2}
+            zero = int32[] {0}
+            one = int32[] {1}
+            two = int32[] {2}
+            below = StridedSlice(ends, 0, 1, 1) shrink_axis_mask=1
+            right = StridedSlice(ends, 1, 2, 1) shrink_axis_mask=1
+            more_below = StridedSlice(extra, 0, 1, 1) shrink_axis_mask=1
+            more_right = StridedSlice(extra, 1, 2, 1) shrink_axis_mask=1
+            pad_rows = Pack(two, below)
+            pad_columns = Pack(one, right)
+            crop_rows = Pack(zero, more_below)
+            crop_columns = Pack(zero, more_right)
+            paddings = Pack(pad_rows, pad_columns)
+            crops = Pack(crop_rows, crop_columns)";
+        let fixed = atrous("Conv2D", "VALID", "", "");
+        let graph = fixed.lines().filter(|line| !line.contains("int32[2,2]")).collect::<Vec<_>>().join("\n") + computed;
+        let flat = run("flatten_atrous_conv", &graph).0;
+        assert!(ops(&flat) == "Conv2D" && format!("{flat:?}").contains("SAME"), "{flat:?}");
+        assert_leaves("flatten_atrous_conv", &graph.replace("(extra, 1, 2, 1)", "(extra, 0, 1, 1)"));
     }
 
     #[test]
