@@ -1,6 +1,7 @@
 //! A transform string, checked as a whole and then run step by step.
 
 mod grammar;
+mod renames;
 mod run;
 #[cfg(test)]
 mod tests;
@@ -10,7 +11,7 @@ pub(crate) use run::Event;
 pub use run::StepReport;
 
 use crate::support::suggest::did_you_mean;
-use crate::transforms::{Args, Param, Registry, Transform, rename_node};
+use crate::transforms::{Args, Param, Registry, Transform};
 use crate::{Error, Result};
 use grammar::{Call, Mistake};
 
@@ -34,16 +35,6 @@ impl Pipeline {
     pub fn parse(text: &str, registry: &Registry) -> Result<Self> {
         let steps = grammar::parse(text).and_then(|calls| calls.iter().map(|call| check(call, registry)).collect());
         Ok(Self { steps: steps.map_err(|mistake| Error::Usage(mistake.show(text)))? })
-    }
-
-    /// What a tensor that will be called `name` is called before the `rename_node` steps.
-    pub fn name_before(&self, name: &str) -> String {
-        let (node, output) = name.split_at(name.rfind(':').unwrap_or(name.len()));
-        let renames = self.steps.iter().rev().filter(|step| step.transform.name() == rename_node::TRANSFORM.name());
-        let node = renames.fold(node, |node, Step { args, .. }| {
-            args.text(rename_node::OLD_NAME).filter(|_| args.text(rename_node::NEW_NAME) == Some(node)).unwrap_or(node)
-        });
-        format!("{node}{output}")
     }
 
     /// The name of each step's transform.

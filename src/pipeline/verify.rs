@@ -9,6 +9,7 @@ impl Pipeline {
     /// Checks that `rewritten`, which this pipeline made of a clone of `original`, computes the same. Anything short of
     /// a pass is an error, and names the first step that changed the results.
     pub fn verify(&self, original: &Graph, rewritten: &Graph, options: &VerifyOptions) -> Result<Verification> {
+        let rewritten = &*self.with_names_before(rewritten, self.steps.len());
         let baseline = Baseline::new(original, rewritten, options).map_err(|error| error.within("cannot verify"))?;
         match baseline.check(rewritten) {
             Ok(outcome) if outcome.passed => Ok(outcome),
@@ -18,6 +19,7 @@ impl Pipeline {
                 // Running the steps again costs less than keeping every graph on the way, since most checks pass.
                 self.run_observed(&mut original.clone(), &mut |event| match event {
                     Event::Finished { step, report, graph } if report.changed => {
+                        let graph = &*self.with_names_before(graph, step + 1);
                         let step = format!("{} (step {})", report.name, step + 1);
                         blame(&step, baseline.check(graph), || renames_random_op(original, graph))
                     }
@@ -67,6 +69,14 @@ mod tests {
         assert!(verified("Relu", &transforms(false)).unwrap().passed);
         let error = verified("Relu", &transforms(true)).unwrap_err().to_string();
         assert!(error.starts_with("remove_nodes (step 2) changed what the graph computes:\ny: "), "{error}");
+    }
+
+    #[test]
+    fn follows_renamed_inputs_and_outputs() {
+        let renames = "rename_node(old_node_name=y, new_node_name=out) rename_node(old_node_name=x, new_node_name=y)";
+        assert!(verified("Relu", renames).unwrap().passed);
+        let error = verified("Relu", &format!("{renames} remove_nodes(op=Relu)")).unwrap_err().to_string();
+        assert!(error.starts_with("remove_nodes (step 3)"), "{error}");
     }
 
     #[test]

@@ -71,7 +71,7 @@ impl Registry {
 impl fmt::Display for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for transform in self.iter() {
-            writeln!(f, "{}\n    {}", transform.name, transform.help)?;
+            writeln!(f, "{}\n    {}", transform.name(), transform.help())?;
             for param in transform.params {
                 writeln!(f, "      {} ({}): {}", param.name, param.usage(), param.help)?;
             }
