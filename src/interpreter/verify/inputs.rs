@@ -11,7 +11,6 @@ use crate::analysis::{Analysis, View, evident_inputs};
 use crate::graph::{Graph, Port};
 use crate::interpreter::converted;
 use crate::interpreter::random::{sample, stream};
-use crate::ops::cast::cast;
 use crate::support::{HashMap, HashSet, IndexMap};
 use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len};
 use crate::{Error, Result};
