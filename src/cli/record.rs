@@ -89,7 +89,7 @@ impl<'a> Recorder<'a> {
         let (Some(path), Some(before)) = (&self.flags.report, &self.before) else { return Ok(()) };
         progress::doing("writing the report");
         let page = Page { before, after: &Snapshot::new(self.out_graph, graph)?, steps, warnings, verification };
-        io::save::atomically(path, |out| write!(out, "{page}"))
+        io::save::atomically(path, None, |out| write!(out, "{page}"))
     }
 
     fn dump(&self, steps_done: usize, graph: &Graph) -> Result<()> {

@@ -97,6 +97,8 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
     io::write_graph(&graph, out_graph, format, &mut warnings)?;
     warnings[shown..].iter().for_each(console::warning);
     recorder.finish(&graph, &steps, &warnings, verification.as_ref())?;
+    // The process is about to end, which frees a million nodes much faster.
+    std::mem::forget(graph);
     Ok(0)
 }
 

@@ -9,6 +9,7 @@ use smol_str::SmolStr;
 use tensorflow_protos::VersionDef;
 
 use super::interface::split_port;
+use super::names::Names;
 use super::{Graph, Library, Node, NodeId, Port};
 use crate::ops::{Attr, Attrs, Operation};
 use crate::support::wire::{self, WireError};
@@ -87,19 +88,20 @@ impl Graph {
         Ok(graph)
     }
 
-    /// Adds nodes without their edges. `nodes` lie within `file`.
+    /// Adds the first nodes, without their edges. `nodes` lie within `file`.
     pub(super) fn decode_nodes<'a>(&mut self, file: &Bytes, nodes: &[&'a [u8]]) -> Result<SpeltInputs<'a>, WireError> {
         self.nodes.reserve(nodes.len() + nodes.len() / 4);
-        self.names.reserve(nodes.len());
+        self.names = Names::with_capacity(nodes.len());
         let mut inputs = Vec::with_capacity(2 * nodes.len());
         for bytes in nodes {
             let id = NodeId::new(self.id_bound());
             let node = decode_node(file, bytes, |input| inputs.push((id, input)))?;
             self.import_problems.extend(node_problem(&node));
-            if *self.names.entry(node.name.clone()).or_insert(id) != id {
-                self.import_problems.push(format!("more than one node is named `{}`; names must be unique", node.name));
-            }
             self.push(node);
+            if !self.names.insert(&self.nodes, id) {
+                let name = self[id].name();
+                self.import_problems.push(format!("more than one node is named `{name}`; names must be unique"));
+            }
         }
         Ok(inputs)
     }

@@ -11,8 +11,8 @@ impl Graph {
     /// Adds a node under `name` or, if that is taken, under `name` and a number.
     pub(crate) fn add(&mut self, name: &str, operation: Operation, inputs: impl IntoIterator<Item = Port>) -> NodeId {
         let name = self.unused_name(name);
-        let id = self.push(Node::new(name.clone(), operation));
-        self.names.insert(name, id);
+        let id = self.push(Node::new(name, operation));
+        self.names.insert(&self.nodes, id);
         inputs.into_iter().for_each(|source| self.push_input(id, source));
         self.state.sorted = true;
         id
@@ -39,7 +39,7 @@ impl Graph {
 
     pub(crate) fn unused_name(&mut self, wanted: &str) -> SmolStr {
         let mut name = SmolStr::new(wanted);
-        while self.names.contains_key(&name) {
+        while self.find(&name).is_some() {
             let suffix = self.name_suffixes.entry(wanted.into()).or_default();
             *suffix += 1;
             name = format_smolstr!("{wanted}_{suffix}");
@@ -49,11 +49,10 @@ impl Graph {
 
     /// Gives a node `name` or, if another node has that, `name` and a number. Edges and colocations follow.
     pub(crate) fn rename(&mut self, id: NodeId, name: &str) {
-        let old = self[id].name.clone();
-        self.names.remove(&old);
+        self.names.remove(&self.nodes, id);
         let name = self.unused_name(name);
-        self.names.insert(name.clone(), id);
         self.node_mut(id).name = name;
+        self.names.insert(&self.nodes, id);
     }
 
     /// For changing attributes. To change the op, use [`Self::set_operation`].
@@ -154,8 +153,9 @@ impl Graph {
     pub(crate) fn remove(&mut self, id: NodeId) -> Vec<NodeId> {
         let sources = self.disconnect(id);
         debug_assert!(self[id].use_count() == 0 && !self[id].is_pinned(), "{} is still needed", self[id].name);
-        let name = self.node_mut(id).name.clone();
-        self.names.remove(&name);
+        // Lets the journal keep a copy.
+        self.node_mut(id);
+        self.names.remove(&self.nodes, id);
         self.nodes[id.index()] = None;
         self.state.len -= 1;
         sources

@@ -40,7 +40,8 @@ impl Graph {
 
     /// Notes today's names, for [`Self::was_left_out`].
     pub(crate) fn remember_names(&mut self) {
-        self.saved_names = Arc::new(self.names.keys().chain(self.aliases.keys()).cloned().collect());
+        self.saved_names =
+            Arc::new(self.nodes().map(|(_, node)| &node.name).chain(self.aliases.keys()).cloned().collect());
     }
 
     /// Whether the model has a tensor of this name, which the graph does not need.

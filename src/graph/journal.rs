@@ -1,5 +1,6 @@
 //! Undo. A node is copied the first time that a transaction changes it, so the cost follows the change.
 
+use super::names::Names;
 use super::{Graph, Node, NodeId, State};
 use crate::Result;
 use crate::support::HashMap;
@@ -35,7 +36,10 @@ impl Graph {
             for (id, node) in journal.originals {
                 self.nodes[id.index()] = Some(node);
             }
-            self.names = self.nodes().map(|(id, node)| (node.name.clone(), id)).collect();
+            self.names = Names::with_capacity(journal.state.len);
+            for id in self.ids() {
+                self.names.insert(&self.nodes, id);
+            }
             self.name_suffixes.clear();
             self.state = journal.state;
         }

@@ -11,6 +11,7 @@ mod interface;
 mod journal;
 mod labels;
 mod library;
+mod names;
 mod node;
 mod order;
 mod print;
@@ -40,7 +41,7 @@ use crate::tensor::Constant;
 pub struct Graph {
     /// A removed node leaves `None`, so ids stay valid.
     nodes: Vec<Option<Node>>,
-    names: HashMap<SmolStr, NodeId>,
+    names: names::Names,
     /// The last number that made each wanted name unique.
     name_suffixes: HashMap<SmolStr, usize>,
     /// Other names by which the user may know a tensor. A node of the same name counts first.
@@ -103,7 +104,7 @@ impl Graph {
 
     /// The node of exactly this name.
     pub fn find(&self, name: &str) -> Option<NodeId> {
-        self.names.get(name).copied()
+        self.names.get(&self.nodes, name)
     }
 
     /// One more than the largest [`NodeId::index`], for tables by node.

@@ -192,11 +192,6 @@ impl Node {
         }
     }
 
-    /// The node at the far end of each edge that leaves this one.
-    pub(crate) fn successors(&self) -> impl Iterator<Item = NodeId> {
-        self.uses.iter().map(|used| used.node).chain(self.control_users())
-    }
-
     /// How a function body spells an output (`name:index`), where the op's signature does not number it.
     pub(crate) fn output_spelling(&self, index: u32) -> Option<&str> {
         self.extras.as_ref()?.output_spellings.as_ref()?.get_index(index as usize).map(SmolStr::as_str)

@@ -1,5 +1,6 @@
 //! Reading and writing files. No other module touches them.
 
+mod blocks;
 pub(crate) mod checkpoint;
 mod foreign;
 pub(crate) mod format;
@@ -53,7 +54,8 @@ pub(crate) fn decode_graph(bytes: &Bytes, label: &str) -> Result<Graph> {
 /// Writes the file whole or not at all. Fields that text has no name for each add a warning.
 pub fn write_graph(graph: &Graph, path: &Path, format: Format, warnings: &mut Vec<String>) -> Result<()> {
     let encoded = graph.encode()?;
-    save::atomically(path, |out| write_encoded(&encoded, out, format, warnings))
+    let length = (format == Format::Binary).then(|| encoded.len());
+    save::atomically(path, length, |out| write_encoded(&encoded, out, format, warnings))
 }
 
 /// What [`write_graph`] puts in its file, in memory.

@@ -1,23 +1,28 @@
 //! Writes a file whole or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use super::blocks::BlockWriter;
 use crate::{Error, Result};
 
-const BUFFER_BYTES: usize = 256 * 1024;
 /// Linux gives up after as many.
 const MOST_LINKS: usize = 40;
 
 /// Has `write` fill a temporary file, then renames that to `path`, so `path` may be a file that is being read.
 /// A symbolic link is followed. A device or pipe is written to directly, and may be closed early by its reader.
-pub(crate) fn atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+/// `length` is the number of bytes to come, if that is known.
+pub(crate) fn atomically(
+    path: &Path,
+    length: Option<usize>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
     let written = if is_stream(path) {
         let stream = File::options().append(true).open(path).and_then(|file| fill(&file, write));
         stream.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     } else {
-        replace(&destination(path), write)
+        replace(&destination(path), length, write)
     };
     written.map_err(|error| cannot_write(path, &error))
 }
@@ -66,18 +71,27 @@ fn temporary_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
     tempfile::Builder::new().prefix(".graph-transforms-").make_in(folder, |name| File::create_new(name))
 }
 
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+fn replace(path: &Path, length: Option<usize>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let temporary = temporary_beside(path)?;
     if let Ok(existing) = fs::metadata(path) {
         temporary.as_file().set_permissions(existing.permissions())?;
     }
+    length.into_iter().for_each(|length| reserve(temporary.as_file(), length));
     fill(temporary.as_file(), write)?;
     temporary.persist(path)?;
     Ok(())
 }
 
+/// Saves the file system from finding room block by block. Only a hint: if it fails, writing tells what is wrong.
+fn reserve(file: &File, length: usize) {
+    #[cfg(target_os = "linux")]
+    rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, length as u64).ok();
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, length);
+}
+
 fn fill(file: &File, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(BUFFER_BYTES, file);
+    let mut out = BlockWriter::new(file);
     write(&mut out)?;
     out.flush()
 }
@@ -104,7 +118,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("out.pb");
         fs::write(&path, "earlier").unwrap();
-        let error = atomically(&path, |out| out.write_all(b"half").and(Err(ErrorKind::StorageFull.into())));
+        let error = atomically(&path, Some(4), |out| out.write_all(b"half").and(Err(ErrorKind::StorageFull.into())));
         assert!(error.unwrap_err().to_string().contains("free some space"));
         assert_eq!(fs::read(&path).unwrap(), b"earlier");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
@@ -115,9 +129,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (file, link) = (folder.path().join("file"), folder.path().join("link"));
         symlink("file", &link).unwrap();
-        atomically(&link, |out| out.write_all(b"one")).unwrap();
+        atomically(&link, Some(3), |out| out.write_all(b"one")).unwrap();
         fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
-        atomically(&link, |out| out.write_all(b"two")).unwrap();
+        atomically(&link, Some(3), |out| out.write_all(b"two")).unwrap();
         assert!(link.is_symlink());
         assert_eq!(fs::read(&file).unwrap(), b"two");
         assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);

@@ -9,7 +9,7 @@ pub(crate) mod suggest;
 pub(crate) mod wire;
 
 /// Iteration order depends on a random seed: never let it reach an output.
-pub(crate) use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
+pub(crate) use foldhash::{HashMap, HashSet};
 
 pub(crate) type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 pub(crate) type IndexSet<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;

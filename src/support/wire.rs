@@ -52,6 +52,7 @@ pub(crate) fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<Field<'_
     })
 }
 
+#[inline]
 fn first_field(message: &[u8]) -> Result<Field<'_>, WireError> {
     let mut rest = message;
     let key = u32::try_from(varint(&mut rest)?).map_err(|_| WireError::Malformed)?;
@@ -69,7 +70,12 @@ fn first_field(message: &[u8]) -> Result<Field<'_>, WireError> {
     Ok(Field { number: key >> 3, payload, raw: &message[..message.len() - rest.len()] })
 }
 
+#[inline]
 pub(crate) fn varint(rest: &mut &[u8]) -> Result<u64, WireError> {
+    if let &[small @ 0..0x80, ref tail @ ..] = *rest {
+        *rest = tail;
+        return Ok(small.into());
+    }
     decode_varint(rest).map_err(|_| WireError::Truncated)
 }
 

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use tensorflow_protos::{TensorProto, TensorShapeProto};
 
 use super::dense::check_byte_count;
-use super::scaled::Scaled;
+use super::derived::{Derived, Recipe};
 use super::{DType, Shape, Tensor, TensorError, TensorResult, element_count, encoding};
 use crate::support::wire;
 
@@ -35,7 +35,7 @@ enum Values {
     /// The fields of a `TensorProto` other than its dtype and shape.
     Listed(Bytes),
     Dense(Tensor),
-    Scaled(Scaled),
+    Derived(Derived),
 }
 
 impl Constant {
@@ -112,7 +112,7 @@ impl Constant {
     /// The bytes that the values take in a file.
     pub(crate) fn stored_len(&self) -> usize {
         match &self.0.values {
-            Values::Packed(bytes) | Values::Listed(bytes) | Values::Scaled(Scaled { base: bytes, .. }) => bytes.len(),
+            Values::Packed(bytes) | Values::Listed(bytes) | Values::Derived(Derived { base: bytes, .. }) => bytes.len(),
             Values::Dense(tensor) => tensor.as_bytes().map_or(0, <[u8]>::len),
         }
     }
@@ -122,7 +122,7 @@ impl Constant {
         match &self.0.values {
             Values::Packed(bytes) => Some(bytes),
             Values::Dense(tensor) => tensor.as_bytes().ok(),
-            Values::Listed(_) | Values::Scaled(_) => None,
+            Values::Listed(_) | Values::Derived(_) => None,
         }
     }
 
@@ -132,7 +132,7 @@ impl Constant {
             Values::Packed(bytes) => Tensor::from_bytes(self.dtype(), self.dims(), bytes),
             Values::Listed(fields) => encoding::expand(&self.list(fields)?, self.dims()),
             Values::Dense(tensor) => tensor.reshaped(self.dims()),
-            Values::Scaled(scaled) => Tensor::new(self.dims(), scaled.to_vec()),
+            Values::Derived(derived) => Tensor::new(self.dims(), derived.first(self.len())),
         }
     }
 
@@ -149,7 +149,7 @@ impl Constant {
                 let list = self.list(fields).ok()?;
                 Some(encoding::expand(&list, &[list.len().max(1).min(self.len())]).ok()?)
             }
-            Values::Scaled(_) => Some(self.to_tensor().ok()?),
+            Values::Derived(_) => Some(self.to_tensor().ok()?),
             Values::Packed(_) | Values::Dense(_) => None,
         };
         let bytes = spelt_out.as_ref().map_or(self.as_bytes(), |list| list.as_bytes().ok())?;
@@ -165,9 +165,7 @@ impl Constant {
             Values::Listed(fields) => {
                 encoding::expand(&self.list(fields).ok()?, &[count]).ok()?.as_bytes().ok()?.to_vec()
             }
-            Values::Scaled(scaled) => {
-                bytemuck::pod_collect_to_vec(&Scaled { base: scaled.base.slice(..length), ..scaled.clone() }.to_vec())
-            }
+            Values::Derived(derived) => bytemuck::pod_collect_to_vec(&derived.first(count)),
             Values::Packed(_) | Values::Dense(_) => self.as_bytes()?[..length].to_vec(),
         })
     }
@@ -181,16 +179,16 @@ impl Constant {
     /// Element `i` times `factors[i / run % factors.len()]`. Stored `float` weights are not copied for it.
     pub(crate) fn scaled(&self, factors: &[f64], run: usize) -> TensorResult<Self> {
         ensure!(run > 0 && !factors.is_empty(), "there is nothing to scale");
-        let lazily = |base: &Bytes, factors| {
-            Ok(Self::new(self.dtype(), self.dims(), Values::Scaled(Scaled { base: base.clone(), factors, run })))
-        };
+        let lazily = |base, factors| Ok(self.derived(base, Recipe::Scale { factors, run }));
         match &self.0.values {
             Values::Packed(base) if self.dtype() == DType::FLOAT => {
                 lazily(base, factors.iter().map(|&factor| factor as f32).collect())
             }
-            Values::Scaled(earlier) if (earlier.run, earlier.factors.len()) == (run, factors.len()) => {
-                let products = earlier.factors.iter().zip(factors).map(|(&a, b)| (f64::from(a) * b) as f32);
-                lazily(&earlier.base, products.collect())
+            Values::Derived(Derived { base, recipe: Recipe::Scale { factors: earlier, run: earlier_run } })
+                if (*earlier_run, earlier.len()) == (run, factors.len()) =>
+            {
+                let products = earlier.iter().zip(factors).map(|(&a, b)| (f64::from(a) * b) as f32);
+                lazily(base, products.collect())
             }
             _ => {
                 let mut values = self.to_tensor()?.to_f64s()?;
@@ -200,6 +198,18 @@ impl Constant {
                 Ok(Tensor::from_f64s(self.dtype(), self.dims(), &values)?.into())
             }
         }
+    }
+
+    /// `map` of each element of a `float` tensor. Stored weights are not copied for it.
+    pub(crate) fn mapped(&self, map: impl Fn(f32) -> f32 + Copy + Send + Sync + 'static) -> TensorResult<Self> {
+        match &self.0.values {
+            Values::Packed(base) if self.dtype() == DType::FLOAT => Ok(self.derived(base, Recipe::map(map))),
+            _ => Ok(Tensor::new(self.dims(), self.to_tensor()?.values()?.iter().copied().map(map).collect())?.into()),
+        }
+    }
+
+    fn derived(&self, base: &Bytes, recipe: Recipe) -> Self {
+        Self::new(self.dtype(), self.dims(), Values::Derived(Derived { base: base.clone(), recipe }))
     }
 
     /// The start of the encoded `TensorProto`. [`Self::write_values`] writes the [`Self::stored_len`] bytes after it.
@@ -220,7 +230,7 @@ impl Constant {
         match &self.0.values {
             Values::Packed(bytes) | Values::Listed(bytes) => out.write_all(bytes),
             Values::Dense(tensor) => out.write_all(tensor.as_bytes().map_err(io::Error::other)?),
-            Values::Scaled(scaled) => scaled.write(out),
+            Values::Derived(derived) => derived.write(out),
         }
     }
 }
@@ -269,76 +279,4 @@ impl fmt::Debug for Constant {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn stored(dtype: DType, dims: &[usize], values: TensorProto) -> TensorResult<Constant> {
-        let proto = TensorProto { dtype: dtype.number(), tensor_shape: Some(Shape::known(dims).to_proto()), ..values };
-        Constant::from_proto(&proto.encode_to_vec().into())
-    }
-
-    fn floats(dims: &[usize], float_val: &[f32]) -> Constant {
-        stored(DType::FLOAT, dims, TensorProto { float_val: float_val.to_vec(), ..Default::default() }).unwrap()
-    }
-
-    fn rewritten(constant: &Constant) -> Constant {
-        let mut bytes = constant.proto_head();
-        constant.write_values(&mut bytes).unwrap();
-        Constant::from_proto(&bytes.into()).unwrap()
-    }
-
-    #[test]
-    fn a_short_list_repeats_its_last_value() {
-        assert_eq!(floats(&[4], &[1.0, 2.0]).to_tensor().unwrap(), Tensor::vector(vec![1.0_f32, 2.0, 2.0, 2.0]));
-        assert_eq!(floats(&[2], &[]).to_tensor().unwrap(), Tensor::vector(vec![0.0_f32; 2]));
-    }
-
-    #[test]
-    fn a_huge_short_list_is_inspected_but_never_expanded() {
-        let huge = floats(&[100_000, 100_000], &[3.0]);
-        assert_eq!(huge.uniform(), Some(Tensor::scalar(3.0_f32)));
-        assert!(huge.to_tensor().unwrap_err().to_string().contains("past the limit"));
-    }
-
-    #[test]
-    fn content_must_match_the_shape() {
-        let short = TensorProto { tensor_content: Bytes::from_static(&[0; 3]), ..Default::default() };
-        assert!(stored(DType::FLOAT, &[4], short).unwrap_err().to_string().contains("takes 16 bytes, but 3"));
-        assert!(stored(DType::FLOAT, &[1 << 40, 1 << 40], TensorProto::default()).is_err());
-    }
-
-    #[test]
-    fn packed_strings_are_read() {
-        let packed = TensorProto { tensor_content: Bytes::from_static(b"\x02\x00\x01abc"), ..Default::default() };
-        let expected = Tensor::vector(["ab", "", "c"].map(Bytes::from).to_vec());
-        assert_eq!(stored(DType::STRING, &[3], packed).unwrap().to_tensor().unwrap(), expected);
-    }
-
-    #[test]
-    fn every_dtype_survives_writing_as_a_list_and_packed() {
-        for dtype in (1..=23).map(DType::from_number) {
-            let Some(size) = dtype.size() else { continue };
-            for count in [0, 1, 3] {
-                let bytes: Vec<u8> = (0..count * size).map(|index| [1, 0, 1][index % 3]).collect();
-                let tensor = Tensor::from_bytes(dtype, &[count], &bytes).unwrap();
-                assert_eq!(rewritten(&tensor.clone().into()).to_tensor().unwrap(), tensor);
-            }
-        }
-    }
-
-    #[test]
-    fn equality_ignores_the_encoding() {
-        assert_eq!(floats(&[3], &[2.0]), Tensor::vector(vec![2.0_f32; 3]).into());
-        assert_ne!(floats(&[2], &[0.0]), floats(&[2], &[-0.0]));
-    }
-
-    #[test]
-    fn lazy_scaling_agrees_with_scaling_at_once() {
-        let values: Vec<f32> = (0..3 * 7 * 1001).map(|value| value as f32).collect();
-        let dense = Constant::from(Tensor::vector(values));
-        for run in [1, 7] {
-            let scale = |constant: &Constant| constant.scaled(&[2.0, -0.5, 4.0], run).unwrap();
-            assert_eq!(rewritten(&scale(&scale(&rewritten(&dense)))), scale(&scale(&dense)));
-        }
-    }
-}
+mod tests;

@@ -4,9 +4,9 @@
 mod dispatch;
 mod constant;
 mod dense;
+mod derived;
 mod dtype;
 mod encoding;
-mod scaled;
 mod shape;
 
 pub use constant::Constant;

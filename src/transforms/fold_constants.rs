@@ -26,6 +26,7 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     )
     .default("10485760"),
     Param::new("exclude_op", Kind::Text, "An op not to fold.").repeatable(),
+    Param::new("exclude_node", Kind::Text, "A node not to fold.").repeatable(),
 ]);
 
 const OUTPUT_SHAPES: &str = "_output_shapes";
@@ -34,15 +35,17 @@ const LONGEST_INFERRED: usize = 512;
 const TOO_LARGE: &str = "the result would be larger than its inputs and than max_constant_size_in_bytes";
 
 /// What may be folded, and the ops met that could have been with a kernel.
-pub(crate) struct Folding<'a> {
+#[derive(Default)]
+pub(super) struct Folding<'a> {
     max_bytes: usize,
-    excluded: HashSet<&'a str>,
+    excluded_ops: HashSet<&'a str>,
+    excluded_nodes: HashSet<&'a str>,
     unpacks_weights: bool,
     lacking_kernels: RefCell<BTreeSet<String>>,
 }
 
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
-    let folding = Folding::new(args, true)?;
+    let folding = Folding::new(args)?;
     apply_rules(graph, &folding.rules(), log)?;
     folding.report(log);
     if args.flag("clear_output_shapes") { clear_output_shapes(graph) } else { Ok(()) }
@@ -60,20 +63,20 @@ pub(super) fn clear_output_shapes(graph: &mut Graph) -> Result<()> {
 }
 
 impl<'a> Folding<'a> {
-    fn new(args: &'a Args, unpacks_weights: bool) -> Result<Self> {
-        let (max_bytes, excluded) = (args.get("max_constant_size_in_bytes")?, args.all("exclude_op").collect());
-        Ok(Self { max_bytes, excluded, unpacks_weights, lacking_kernels: RefCell::default() })
+    fn new(args: &'a Args) -> Result<Self> {
+        Ok(Self {
+            max_bytes: args.get("max_constant_size_in_bytes")?,
+            excluded_ops: args.all("exclude_op").collect(),
+            excluded_nodes: args.all("exclude_node").collect(),
+            unpacks_weights: true,
+            lacking_kernels: RefCell::default(),
+        })
     }
 
     /// The default settings, except that quantized weights stay quantized.
-    pub fn keeping_quantized() -> Result<Folding<'static>> {
+    pub fn keeping_quantized() -> Result<Self> {
         let max_bytes = Args::new(TRANSFORM.params(), Vec::new()).get("max_constant_size_in_bytes")?;
-        Ok(Folding {
-            max_bytes,
-            excluded: HashSet::default(),
-            unpacks_weights: false,
-            lacking_kernels: RefCell::default(),
-        })
+        Ok(Self { max_bytes, ..Self::default() })
     }
 
     pub fn rules(&self) -> [Rule<'_>; 2] {
@@ -96,7 +99,8 @@ impl<'a> Folding<'a> {
         let operation = node.operation();
         let is_candidate = operation.purity() == Purity::Pure
             || (operation.info().is_none() && view.library().get(node.op()).is_none());
-        (is_candidate && node.input(0).is_some() && !self.excluded.contains(node.op())).or_skip()?;
+        let is_excluded = self.excluded_ops.contains(node.op()) || self.excluded_nodes.contains(node.name());
+        (is_candidate && node.input(0).is_some() && !is_excluded).or_skip()?;
         let passes_on = matches!(node.op(), "Identity" | "IdentityN" | "Snapshot" | "StopGradient" | "PreventGradient");
         let is_constant = |id: NodeId| view[id].op() == "Const" && !view[id].is_fed();
         let values = match (node.inputs().all(|input| is_constant(input.node)), passes_on) {

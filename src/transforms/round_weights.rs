@@ -4,7 +4,6 @@ use super::weights::{Tally, Weights, nearest};
 use super::{Args, Kind, Param, Transform};
 use crate::graph::Graph;
 use crate::pattern::Skip;
-use crate::tensor::Tensor;
 use crate::{Log, Result};
 
 pub(super) const TRANSFORM: Transform = Transform::new(
@@ -19,22 +18,24 @@ pub(super) const TRANSFORM: Transform = Transform::new(
 const MINIMUM_SIZE: usize = 16;
 
 /// Moves each value to the middle of its step. As in TensorFlow's tool, the maximum begins a step of its own.
-fn round(weights: &Weights, steps: NonZeroU32) -> Result<(Tensor, f32), Skip> {
+fn round(weights: &Weights, steps: NonZeroU32) -> Result<(impl Fn(f32) -> f32 + Copy + use<>, f32), Skip> {
     let (min, width) = (weights.min, (weights.max - weights.min) / steps.get() as f32);
     Skip::unless(width.is_normal(), "their values are all the same, or nearly")?;
-    weights.map(move |value| {
+    let rounded = move |value: f32| {
         let place = (value - min) / width;
         let whole = nearest(place);
-        let rounded = min + width * (whole + if whole > place { -0.5 } else { 0.5 });
-        (rounded, rounded)
-    })
+        min + width * (whole + if whole > place { -0.5 } else { 0.5 })
+    };
+    Ok((rounded, weights.largest_error(rounded)))
 }
 
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     let (steps, mut tally) = (args.get("num_steps")?, Tally::default());
     graph.edit_with_bodies(|body| {
-        for (id, rounded) in tally.convert(body, MINIMUM_SIZE, log, |weights| round(weights, steps))? {
-            body.operation_mut(id).attrs_mut().set("value", rounded);
+        for (id, rounding) in tally.convert(body, MINIMUM_SIZE, log, |weights| round(weights, steps))? {
+            if let Some(value) = body[id].constant() {
+                body.operation_mut(id).attrs_mut().set("value", value.mapped(rounding)?);
+            }
         }
         Ok(())
     })?;

@@ -64,6 +64,14 @@ impl<'a> Weights<'a> {
         let error = f32::from_bits(errors.max().unwrap_or(0) as u32);
         Ok((Tensor::new(self.dims, encoded)?, error))
     }
+
+    /// How far `change` moves a value at most.
+    pub fn largest_error(&self, change: impl Fn(f32) -> f32 + Copy + Sync) -> f32 {
+        let tasks = self.values.par_chunks(VALUES_PER_TASK);
+        let errors =
+            tasks.map(|values| encode_all(&mut [(); VALUES_PER_TASK], values, move |value| ((), change(value))));
+        f32::from_bits(errors.max().unwrap_or(0) as u32)
+    }
 }
 
 /// Returns the bits of the largest error.

@@ -59,6 +59,7 @@ fn large_results_and_failures_stay_unfolded() {
     assert_eq!(ops(&run(FOLD, &fill(5)).0), "");
     assert!(assert_leaves(FOLD, "zero = int32[] {0}\ny = Div(zero, zero)").contains("would fail"));
     assert_leaves("fold_constants(exclude_op=Fill)", &fill(5));
+    assert_leaves("fold_constants(exclude_node=y)", &fill(5));
 }
 
 #[test]
