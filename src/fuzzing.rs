@@ -1,11 +1,13 @@
-//! What the targets in `fuzz/` run. Each must return, whatever bytes it is given.
+//! What the targets in `.fuzz/` run. Each must return, whatever bytes it is given.
 
 use bytes::Bytes;
 
 use crate::graph::Graph;
 use crate::io::checkpoint::{Checkpoint, File};
 use crate::io::{self, Format};
+use crate::model::{LoadOptions, Model};
 use crate::pipeline::Pipeline;
+use crate::report::Summary;
 use crate::tensor::Constant;
 use crate::transforms::Registry;
 
@@ -41,12 +43,8 @@ fn read_back(constant: Constant) {
 
 /// Loads a binary or text graph, describes it, optimizes it and saves it. A sound graph must stay sound.
 pub fn optimize(data: &[u8]) {
-    let Ok(mut graph) = io::parse_graph(Bytes::copy_from_slice(data), "fuzz", &mut Vec::new()) else { return };
-    crate::analysis::deciders(&graph);
-    crate::analysis::evident_outputs(&graph);
-    if graph.validate().is_err() {
-        return;
-    }
+    Graph::decode(&Bytes::copy_from_slice(data)).map(|broken_or_not| Summary::new(&broken_or_not)).ok();
+    let Ok(Model { mut graph, .. }) = Model::from_bytes(data.to_vec(), &LoadOptions::default()) else { return };
     let pipeline = Pipeline::parse(Pipeline::DEFAULT, &Registry::standard()).expect("the default parses");
     if let Err(error) = pipeline.run(&mut graph) {
         return assert!(!error.to_string().contains("would break the graph"), "{error}");

@@ -50,6 +50,7 @@ impl Encoded {
         out.write_all(&self.short[written..])
     }
 
+    #[cfg(any(test, fuzzing))]
     pub fn to_vec(&self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.len());
         self.write(&mut bytes).expect("writing to memory cannot fail");

@@ -19,7 +19,8 @@ use machine::Machine;
 use plan::Plan;
 pub(crate) use random::renames_random_op;
 use value::Value;
-pub use verify::{Baseline, OutputCheck, Verification, VerifyOptions, verify};
+pub(crate) use verify::Baseline;
+pub use verify::{OutputCheck, Verification, VerifyOptions, verify};
 
 /// Computes the tensors named in `fetches`, running only the nodes that they need. Any tensor outside a loop may be
 /// fed, with numbers of any type that fit its own. Random ops draw the same numbers in every run, though not

@@ -15,7 +15,6 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use self::format::Container;
 pub use self::numpy::{read_npy, read_npz};
 use self::text::TextWriter;
 use crate::graph::{Encoded, Graph};
@@ -36,15 +35,6 @@ pub enum Format {
     TextWithoutWeights,
     /// The binary encoding of [`Format::TextWithoutWeights`].
     BinaryWithoutWeights,
-}
-
-/// Reads a plain `GraphDef`, binary or text, that messages call `label`. What is wrong with the graph itself is left
-/// to [`Graph::problems`].
-pub(crate) fn parse_graph(file: Bytes, label: &str, warnings: &mut Vec<String>) -> Result<Graph> {
-    match format::decode(file, label, warnings)? {
-        (Container::GraphDef, bytes) => decode_graph(&bytes, label),
-        (other, _) => Err(Error::File(format!("{label}: this is a {other:?}, where a plain GraphDef is needed"))),
-    }
 }
 
 pub(crate) fn decode_graph(bytes: &Bytes, label: &str) -> Result<Graph> {

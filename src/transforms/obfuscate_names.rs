@@ -52,7 +52,7 @@ fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use crate::graph::Graph;
-    use crate::io::parse_graph;
+    use crate::model::{LoadOptions, Model};
     use crate::transforms::testing::{assert_rewrites, assert_same_results, in_loop, run, try_on};
 
     fn mentions(graph: &Graph, word: &str) -> bool {
@@ -78,7 +78,7 @@ mod tests {
             node { name: "y" op: "NoOp" input: "^secret" attr { key: "_class" value { list { s: "loc:@secret" } } } }
             library { function { signature { name: "f" } node_def { name: "secret" op: "NoOp" } } }
             debug_info { files: "secret.py" }"#;
-        let graph = parse_graph(text.into(), "text", &mut Vec::new()).unwrap();
+        let graph = Model::from_bytes(text, &LoadOptions::default()).unwrap().graph;
         let (graph, _) = try_on(graph, "obfuscate_names").unwrap();
         assert!(mentions(&graph, "loc:@0") && !mentions(&graph, "secret"), "{graph:?}");
     }

@@ -50,7 +50,7 @@ struct Run {
 }
 
 /// The original graph's results, which any number of later graphs can be held to.
-pub struct Baseline {
+pub(crate) struct Baseline {
     inputs: Vec<Input>,
     outputs: Vec<String>,
     runs: Vec<Run>,

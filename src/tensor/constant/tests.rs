@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn stored(dtype: DType, dims: &[usize], values: TensorProto) -> TensorResult<Constant> {
