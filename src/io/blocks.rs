@@ -4,6 +4,9 @@
 use std::io::{self, Write};
 
 const BLOCK_BYTES: usize = 1 << 20;
+/// glibc does a longer copy with `rep movsb`. On AMD's Zen that is several times slower when source and target lie at
+/// nearly the same offset in their pages, as they do when a graph is written back almost unchanged.
+const LONGEST_COPY: usize = 2048;
 
 /// The last block is written only by `flush`.
 pub(super) struct BlockWriter<W> {
@@ -22,7 +25,7 @@ impl<W: Write> Write for BlockWriter<W> {
         if self.block.len() == BLOCK_BYTES {
             self.flush()?;
         }
-        let taken = bytes.len().min(BLOCK_BYTES - self.block.len());
+        let taken = bytes.len().min(LONGEST_COPY).min(BLOCK_BYTES - self.block.len());
         self.block.extend_from_slice(&bytes[..taken]);
         Ok(taken)
     }
