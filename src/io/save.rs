@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::blocks::BlockWriter;
+use super::blocks;
 use crate::{Error, Result};
 
 /// Linux gives up after as many.
@@ -19,7 +19,7 @@ pub(crate) fn atomically(
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
     let written = if is_stream(path) {
-        let stream = File::options().append(true).open(path).and_then(|file| fill(&file, write));
+        let stream = File::options().append(true).open(path).and_then(|file| blocks::write(file, length, write));
         stream.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     } else {
         replace(&destination(path), length, write)
@@ -77,7 +77,7 @@ fn replace(path: &Path, length: Option<usize>, write: impl FnOnce(&mut dyn Write
         temporary.as_file().set_permissions(existing.permissions())?;
     }
     length.into_iter().for_each(|length| reserve(temporary.as_file(), length));
-    fill(temporary.as_file(), write)?;
+    blocks::write(temporary.as_file(), length, write)?;
     temporary.persist(path)?;
     Ok(())
 }
@@ -88,12 +88,6 @@ fn reserve(file: &File, length: usize) {
     rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, length as u64).ok();
     #[cfg(not(target_os = "linux"))]
     let _ = (file, length);
-}
-
-fn fill(file: &File, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let mut out = BlockWriter::new(file);
-    write(&mut out)?;
-    out.flush()
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> Error {

@@ -19,6 +19,22 @@ pub(crate) fn install<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     if rayon::current_thread_index().is_some() { work() } else { pool().install(work) }
 }
 
+/// The size of the pool, which this starts.
+pub(crate) fn thread_count() -> usize {
+    pool().current_num_threads()
+}
+
+/// Runs `background` in the pool while this thread runs `foreground`. They may wait for each other if the pool has
+/// more than one thread.
+pub(crate) fn alongside<A: Send, B>(background: impl FnOnce() -> A + Send, foreground: impl FnOnce() -> B) -> (A, B) {
+    let mut first = None;
+    let second = pool().in_place_scope(|scope| {
+        scope.spawn(|_| first = Some(background()));
+        foreground()
+    });
+    (first.expect("a scope ends after its tasks"), second)
+}
+
 fn pool() -> &'static ThreadPool {
     let (process, threads) = (std::process::id(), REQUESTED_THREADS.load(Ordering::Relaxed));
     let mut slot = POOL.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
