@@ -31,7 +31,7 @@ def TransformGraph(
         A new `GraphDef` of the same class, or bytes if bytes were given.
     """
     if isinstance(input_graph_def, (bytes, bytearray, memoryview)):
-        return load(input_graph_def, inputs=inputs, outputs=outputs).transform(transforms).to_bytes()
+        return load(input_graph_def).transform(transforms, inputs=inputs, outputs=outputs).to_bytes()
     kind = type(input_graph_def)
     if kind.__name__ != "GraphDef":
         raise TypeError(

@@ -125,7 +125,8 @@ impl Graph {
             let pipeline = Pipeline::parse(transforms, &Registry::standard())?;
             let options = verify.map(options::Verify::into_options).transpose()?;
             let mut model = self.model.clone();
-            model.graph.declare(&inputs, &outputs)?;
+            let before = |names: &[String]| names.iter().map(|name| pipeline.name_before(name)).collect::<Vec<_>>();
+            model.graph.declare(&before(&inputs), &before(&outputs))?;
             let baseline = options.map(|options| (model.graph.clone(), options));
             let steps = pipeline.run(&mut model.graph)?.iter().map(step_fields).collect();
             let outcome = baseline.map(|(original, options)| pipeline.verify(&original, &model.graph, &options));

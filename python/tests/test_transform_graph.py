@@ -57,3 +57,8 @@ def test_wrong_arguments_are_named(chain):
         TransformGraph(chain("Neg"), [], [b"n0"], [])
     with pytest.raises(gt.UsageError, match="fold_constants"):
         TransformGraph(chain("Neg"), [], [], ["fold_constant"])
+
+
+def test_an_output_may_go_by_the_name_that_a_step_gives_it(facenet_path):
+    renaming = ["rename_node(old_node_name=embeddings, new_node_name=features)", "strip_unused_nodes"]
+    assert "features" in gt.load(TransformGraph(facenet_path.read_bytes(), ["input"], ["features"], renaming))

@@ -18,3 +18,5 @@ pub(crate) const RUN_STEPS: usize = 1_000_000;
 pub(crate) const RUN_DEPTH: usize = 128;
 /// Items of a `TensorList` or `TensorArray`.
 pub(crate) const LIST_ITEMS: usize = 1 << 22;
+/// Data files of one checkpoint, whose names count them in five digits.
+pub(crate) const SHARDS: i32 = 99_999;

@@ -8,7 +8,7 @@ use tensorflow_protos::{BundleEntryProto, BundleHeaderProto, TensorSliceProto};
 use super::region::{Region, extents};
 use super::{Encoding, File, Piece, Problem, Stored, Tensors, damaged};
 use crate::Result;
-use crate::support::{HashMap, wire};
+use crate::support::{HashMap, limits, wire};
 use crate::tensor::{Constant, DType, Tensor};
 
 /// Starts the key of one slice of a partitioned tensor.
@@ -27,6 +27,9 @@ pub(super) fn read(
     let header = BundleHeaderProto::decode(header.clone()).map_err(damaged).map_err(in_index)?;
     if header.endianness() == Endianness::Big {
         return Err(in_index("the checkpoint is big-endian; restore it and save it again on this machine".into()));
+    }
+    if header.num_shards > limits::SHARDS {
+        return Err(in_index(damaged(format_args!("it claims more than the limit of {} shards", limits::SHARDS))));
     }
     let shards = (0..header.num_shards).map(|number| shard(number, header.num_shards)).collect::<Result<Vec<_>>>()?;
     let decode = |entry: &Bytes| BundleEntryProto::decode(entry.clone()).map_err(damaged).map_err(in_index);

@@ -95,6 +95,14 @@ fn a_missing_truncated_or_altered_file_is_named() {
     }
 }
 
+#[test]
+fn an_absurd_number_of_shards_is_refused_before_any_is_opened() {
+    let header = tensorflow_protos::BundleHeaderProto { num_shards: i32::MAX, ..Default::default() };
+    let index = File { name: "index".into(), bytes: table_of(&[(Vec::new(), header.encode_to_vec().into())]) };
+    let outcome = Checkpoint::parse(&[index], |number, _| panic!("shard {number} was opened"));
+    assert!(outcome.is_err_and(|error| error.to_string().contains("99999 shards")));
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
