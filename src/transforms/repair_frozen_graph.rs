@@ -2,7 +2,7 @@
 
 use super::Transform;
 use crate::graph::{Node, NodeId, Port};
-use crate::ops::Operation;
+use crate::ops::{Attr, Operation};
 use crate::pattern::{NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
 use crate::tensor::{DType, Tensor};
 
@@ -25,12 +25,15 @@ const TAKING_REFS: [&str; 10] = [
     "RefNextIteration",
     "RefIdentity",
 ];
-const TAKING_HANDLES: [&str; 8] = [
+const TAKING_HANDLES: [&str; 11] = [
     "AssignVariableOp",
     "AssignAddVariableOp",
     "AssignSubVariableOp",
     "VarIsInitializedOp",
     "ReadVariableOp",
+    "ResourceGather",
+    "ResourceGatherNd",
+    "VariableShape",
     "Switch",
     "Enter",
     "Identity",
@@ -58,12 +61,14 @@ pub(crate) fn rule() -> Rule<'static> {
 
 fn repair(view: View, id: NodeId, node: &Node, target: Port) -> Result<Rewrite, Skip> {
     let dtype = view.dtype(target).filter(|&dtype| dtype != DType::RESOURCE).or_skip()?;
+    if let Some((operation, extra)) = reading_a_value(node, dtype) {
+        return Ok(Rewrite::replace(id, NewNode::new(operation).inputs(node.inputs()).inputs(extra)));
+    }
     let typed = |op: &str| NewNode::new(op).attr("T", dtype);
     let replacement = match node.op() {
         "Assign" => typed("Identity").inputs(node.input(1)),
         "AssignAdd" => typed("Add").inputs(node.inputs()),
         "AssignSub" => typed("Sub").inputs(node.inputs()),
-        "ReadVariableOp" => typed("Identity").input(target),
         "IsVariableInitialized" | "VarIsInitializedOp" => NewNode::constant(Tensor::scalar(true)),
         op if op.starts_with("Assign") => NewNode::new("NoOp"),
         op => {
@@ -74,9 +79,30 @@ fn repair(view: View, id: NodeId, node: &Node, target: Port) -> Result<Rewrite, 
     Ok(Rewrite::replace(id, replacement))
 }
 
+/// For an op that reads a variable through its handle, the op that does the same to a value of this `dtype`, and the
+/// constant, if any, that it takes as one more input.
+pub(crate) fn reading_a_value(node: &Node, dtype: DType) -> Option<(Operation, Option<Tensor>)> {
+    let with_attr = |operation: Operation, name| match node.attr(name) {
+        Some(value) => operation.with(name, value.clone()),
+        None => operation,
+    };
+    let gather = |op| with_attr(Operation::new(op).with("Tparams", dtype), "Tindices");
+    Some(match node.op() {
+        "ReadVariableOp" => (Operation::new("Identity").with("T", dtype), None),
+        "VariableShape" => (with_attr(Operation::new("Shape").with("T", dtype), "out_type"), None),
+        "ResourceGatherNd" => (gather("GatherNd"), None),
+        "ResourceGather" => {
+            let axis = node.attr("batch_dims").and_then(Attr::int).unwrap_or(0);
+            let operation = gather("GatherV2").with("Taxis", DType::INT32);
+            (if axis == 0 { operation } else { operation.with("batch_dims", axis) }, Some(Tensor::scalar(axis as i32)))
+        }
+        _ => return None,
+    })
+}
+
 #[cfg(test)]
 mod tests {
-    use crate::transforms::testing::{assert_leaves, ops, run};
+    use crate::transforms::testing::{assert_leaves, assert_rewrites, ops, run};
 
     const REPAIR: &str = "repair_frozen_graph";
     const UPDATES: &str = "
@@ -90,6 +116,12 @@ mod tests {
     #[test]
     fn updates_of_a_constant_become_plain_arithmetic() {
         assert_eq!(ops(&run(REPAIR, &format!("mean = float[] {{0}}\n{UPDATES}")).0), "Switch Sub Identity Identity");
+    }
+
+    #[test]
+    fn an_embedding_is_gathered_from_its_constant() {
+        let text = "table = float[3,1] {5, 6, 7}\nids = int32[1] {2}\ny = ResourceGather(table, ids) dtype=float";
+        assert_rewrites("repair_frozen_graph fold_constants", text, "y = float[1,1] {7.0}");
     }
 
     #[test]

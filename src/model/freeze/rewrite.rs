@@ -7,6 +7,7 @@ use super::trace::{Access, Role};
 use crate::graph::{Graph, NodeId, Port};
 use crate::ops::{Attr, Operation};
 use crate::tensor::{DType, Shape, Tensor};
+use crate::transforms::repair_frozen_graph::reading_a_value;
 
 /// Notes that describe a node's handles.
 const STALE_ATTRS: [&str; 4] = ["_output_shapes", "_handle_dtypes", "_handle_shapes", "_read_only_resource_inputs"];
@@ -88,31 +89,17 @@ fn pass_value(body: &mut Graph, id: NodeId, input: usize, call: Option<CallKind>
 }
 
 fn read_value(body: &mut Graph, id: NodeId, dtype: DType) {
-    let node = &body[id];
-    let with_attr = |operation: Operation, name| match node.attr(name) {
-        Some(value) => operation.with(name, value.clone()),
-        None => operation,
-    };
-    let gather = |op| with_attr(Operation::new(op).with("Tparams", dtype), "Tindices");
-    let operation = match node.op() {
-        "ReadVariableOp" => identity(dtype),
-        "ResourceGatherNd" => gather("GatherNd"),
-        "VariableShape" => with_attr(Operation::new("Shape").with("T", dtype), "out_type"),
-        "ResourceGather" => {
-            let batch_dims = node.attr("batch_dims").and_then(Attr::int).unwrap_or(0);
-            let operation = gather("GatherV2").with("Taxis", DType::INT32);
-            let inputs: Vec<_> = node.inputs().collect();
-            let axis = constant_beside(body, id, "axis", Tensor::scalar(batch_dims as i32), dtype);
-            body.set_inputs(id, inputs.into_iter().chain([axis.into()]));
-            if batch_dims == 0 { operation } else { operation.with("batch_dims", batch_dims) }
+    let mut inputs: Vec<_> = body[id].inputs().collect();
+    let (operation, constant) = match reading_a_value(&body[id], dtype) {
+        Some(reading) => reading,
+        None if matches!(body[id].op(), "VarIsInitializedOp" | "IsVariableInitialized") => {
+            inputs.clear();
+            (identity(DType::BOOL), Some(Tensor::scalar(true)))
         }
-        "VarIsInitializedOp" | "IsVariableInitialized" => {
-            let yes = constant_beside(body, id, "value", Tensor::scalar(true), dtype);
-            body.set_inputs(id, [yes.into()]);
-            identity(DType::BOOL)
-        }
-        _ => return,
+        None => return,
     };
+    inputs.extend(constant.map(|value| Port::from(constant_beside(body, id, "value", value, dtype))));
+    body.set_inputs(id, inputs);
     body.set_operation(id, operation);
 }
 
