@@ -50,6 +50,21 @@ impl Encoded {
         out.write_all(&self.short[written..])
     }
 
+    /// The message in pieces, unless some values are yet to be computed.
+    pub fn pieces(&self) -> Option<Vec<&[u8]>> {
+        let (mut pieces, mut taken) = (Vec::with_capacity(2 * self.long.len() + 1), 0);
+        for (offset, long) in &self.long {
+            pieces.push(&self.short[taken..*offset]);
+            pieces.push(match long {
+                Long::Bytes(bytes) => bytes,
+                Long::Values(constant) => constant.stored_bytes()?,
+            });
+            taken = *offset;
+        }
+        pieces.push(&self.short[taken..]);
+        Some(pieces)
+    }
+
     #[cfg(any(test, fuzzing))]
     pub fn to_vec(&self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.len());

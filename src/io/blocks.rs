@@ -8,7 +8,7 @@ use crate::support::parallel;
 
 const BLOCK_BYTES: usize = 1 << 20;
 /// glibc does a longer copy with `rep movsb`. On AMD's Zen that is several times slower when source and target lie at
-/// nearly the same offset in their pages, as they do when a graph is written back almost unchanged.
+/// nearly the same offset in their pages, as they do when little of a graph has changed.
 const LONGEST_COPY: usize = 2048;
 /// A shorter file is not worth starting threads for.
 const SHORTEST_SHARED: usize = 8 * BLOCK_BYTES;

@@ -44,6 +44,9 @@ pub(crate) fn decode_graph(bytes: &Bytes, label: &str) -> Result<Graph> {
 /// Writes the file whole or not at all. Fields that text has no name for each add a warning.
 pub fn write_graph(graph: &Graph, path: &Path, format: Format, warnings: &mut Vec<String>) -> Result<()> {
     let encoded = graph.encode()?;
+    if let Some(pieces) = encoded.pieces().filter(|_| format == Format::Binary) {
+        return save::gathered(path, &pieces);
+    }
     let length = (format == Format::Binary).then(|| encoded.len());
     save::atomically(path, length, |out| write_encoded(&encoded, out, format, warnings))
 }

@@ -1,12 +1,13 @@
 //! Writes a file whole or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IoSlice, Write};
 use std::path::{Path, PathBuf};
 
 use super::blocks;
 use crate::{Error, Result};
 
+const PAGE_BYTES: usize = 4096;
 /// Linux gives up after as many.
 const MOST_LINKS: usize = 40;
 
@@ -18,8 +19,31 @@ pub(crate) fn atomically(
     length: Option<usize>,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
+    fill(path, length, |file| blocks::write(file, length, write))
+}
+
+/// Like [`atomically`], for content that is all in memory or mapped. It goes to the kernel without a copy.
+pub(crate) fn gathered(path: &Path, pieces: &[&[u8]]) -> Result<()> {
+    // The kernel cannot take a page fault while it copies. It starts over in small steps, at a third of the speed.
+    std::hint::black_box(pieces.iter().flat_map(|piece| piece.iter().step_by(PAGE_BYTES).chain(piece.last())).max());
+    let mut pieces: Vec<_> = pieces.iter().filter(|piece| !piece.is_empty()).map(|piece| IoSlice::new(piece)).collect();
+    fill(path, Some(pieces.iter().map(|piece| piece.len()).sum()), |mut file| {
+        let mut rest = &mut pieces[..];
+        while !rest.is_empty() {
+            match file.write_vectored(rest) {
+                Ok(0) => return Err(ErrorKind::WriteZero.into()),
+                Ok(written) => IoSlice::advance_slices(&mut rest, written),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    })
+}
+
+fn fill(path: &Path, length: Option<usize>, write: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
     let written = if is_stream(path) {
-        let stream = File::options().append(true).open(path).and_then(|file| blocks::write(file, length, write));
+        let stream = File::options().append(true).open(path).and_then(|file| write(&file));
         stream.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     } else {
         replace(&destination(path), length, write)
@@ -71,13 +95,13 @@ fn temporary_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
     tempfile::Builder::new().prefix(".graph-transforms-").make_in(folder, |name| File::create_new(name))
 }
 
-fn replace(path: &Path, length: Option<usize>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+fn replace(path: &Path, length: Option<usize>, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
     let temporary = temporary_beside(path)?;
     if let Ok(existing) = fs::metadata(path) {
         temporary.as_file().set_permissions(existing.permissions())?;
     }
     length.into_iter().for_each(|length| reserve(temporary.as_file(), length));
-    blocks::write(temporary.as_file(), length, write)?;
+    write(temporary.as_file())?;
     temporary.persist(path)?;
     Ok(())
 }
@@ -116,6 +140,14 @@ mod tests {
         assert!(error.unwrap_err().to_string().contains("free some space"));
         assert_eq!(fs::read(&path).unwrap(), b"earlier");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn more_pieces_than_one_call_takes_arrive_in_order() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let bytes: Vec<u8> = (0..9000).map(|index| (index % 251) as u8).collect();
+        gathered(file.path(), &bytes.chunks(3).chain([&[][..]]).collect::<Vec<_>>()).unwrap();
+        assert!(fs::read(file.path()).unwrap() == bytes);
     }
 
     #[test]

@@ -226,6 +226,11 @@ impl Constant {
         head
     }
 
+    /// What [`Self::write_values`] writes, if that needs no computing.
+    pub(crate) fn stored_bytes(&self) -> Option<&[u8]> {
+        if let Values::Listed(fields) = &self.0.values { Some(fields) } else { self.as_bytes() }
+    }
+
     pub(crate) fn write_values(&self, out: &mut dyn Write) -> io::Result<()> {
         match &self.0.values {
             Values::Packed(bytes) | Values::Listed(bytes) => out.write_all(bytes),
