@@ -42,6 +42,7 @@ pub(super) fn is_annotation(field: &[u8]) -> bool {
 }
 
 /// The key and value of a protobuf map's entry, where the key is a string.
+#[inline]
 pub(super) fn map_entry(entry: &[u8]) -> Result<(&str, &[u8]), WireError> {
     let (mut key, mut value) = ("", &[][..]);
     for field in wire::fields(entry) {
@@ -127,10 +128,16 @@ impl Graph {
             let Some(entries) = self[id].operation.attrs().get(COLOCATION_ATTR).and_then(Attr::strings) else {
                 continue;
             };
-            let names = entries.iter().filter_map(|entry| str::from_utf8(entry).ok()?.strip_prefix(COLOCATION_PREFIX));
-            let targets: SmallVec<_> = names.clone().filter_map(|name| self.find(name)).collect();
-            stale += names.count() - targets.len();
-            if targets.is_empty() && entries.iter().all(|entry| entry.starts_with(COLOCATION_PREFIX.as_bytes())) {
+            let (mut targets, mut has_other_entries) = (SmallVec::new(), false);
+            for entry in entries {
+                let name = str::from_utf8(entry).ok().and_then(|entry| entry.strip_prefix(COLOCATION_PREFIX));
+                match name.map(|name| self.find(name)) {
+                    Some(Some(target)) => targets.push(target),
+                    Some(None) => stale += 1,
+                    None => has_other_entries = true,
+                }
+            }
+            if targets.is_empty() && !has_other_entries {
                 self.node_mut(id).operation.attrs_mut().remove(COLOCATION_ATTR);
             }
             self.node_mut(id).extras_mut().colocations = targets;

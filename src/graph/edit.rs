@@ -5,7 +5,6 @@ use smol_str::{SmolStr, format_smolstr};
 use super::node::Edge;
 use super::{Graph, Node, NodeId, Port, Use};
 use crate::ops::{Operation, Purity};
-use crate::support::HashSet;
 
 impl Graph {
     /// Adds a node under `name` or, if that is taken, under `name` and a number.
@@ -193,7 +192,7 @@ impl Graph {
     /// Drops `_class` attributes, which tie a node to another's device.
     pub(crate) fn remove_colocations(&mut self) {
         for id in self.ids() {
-            if !self.colocations(id).is_empty() {
+            if self.colocations(id).next().is_some() {
                 self.node_mut(id).extras_mut().colocations.clear();
                 self.operation_mut(id).attrs_mut().remove(super::decode::COLOCATION_ATTR);
             }
@@ -201,11 +200,8 @@ impl Graph {
     }
 
     /// The nodes, of those that still exist, whose device this one must share.
-    pub(crate) fn colocations(&self, id: NodeId) -> Vec<NodeId> {
-        let Some(extras) = self[id].extras.as_ref().filter(|extras| !extras.colocations.is_empty()) else {
-            return Vec::new();
-        };
-        let mut seen = HashSet::default();
-        extras.colocations.iter().copied().filter(|&target| self.get(target).is_some() && seen.insert(target)).collect()
+    pub(crate) fn colocations(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let targets = self[id].extras.iter().flat_map(|extras| &extras.colocations);
+        targets.copied().filter(|&target| self.get(target).is_some())
     }
 }

@@ -168,9 +168,14 @@ impl Graph {
 
     /// `_class` under today's names, unless nothing is left of it.
     fn colocation_attr(&self, id: NodeId, stored: &Attr) -> Option<Attr> {
-        let mut s = stored.strings()?;
-        s.retain(|entry| !entry.starts_with(COLOCATION_PREFIX.as_bytes()));
-        s.extend(self.colocations(id).into_iter().map(|id| Bytes::from([COLOCATION_PREFIX, self[id].name()].concat())));
+        let names = || self.colocations(id).map(|target| self[target].name());
+        let stored_names = stored.strings()?.map(|entry| entry.strip_prefix(COLOCATION_PREFIX.as_bytes()));
+        if stored_names.eq(names().map(|name| Some(name.as_bytes()))) {
+            return Some(stored.clone());
+        }
+        let others = stored.strings()?.filter(|entry| !entry.starts_with(COLOCATION_PREFIX.as_bytes()));
+        let current = names().map(|name| Bytes::from([COLOCATION_PREFIX, name].concat()));
+        let s: Vec<_> = others.map(Bytes::copy_from_slice).chain(current).collect();
         (!s.is_empty()).then(|| Attr::from_value(Value::List(ListValue { s, ..Default::default() })))
     }
 

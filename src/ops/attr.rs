@@ -125,8 +125,9 @@ impl Attr {
     }
 
     /// A `list(string)`.
-    pub(crate) fn strings(&self) -> Option<Vec<Bytes>> {
-        Some(self.list()?.s)
+    pub(crate) fn strings(&self) -> Option<impl Iterator<Item = &[u8]>> {
+        let items = wire::fields(self.field(LIST_FIELD)?.bytes().ok()?).flatten();
+        Some(items.filter(|item| item.number == STRING_FIELD).filter_map(|item| item.bytes().ok()))
     }
 
     /// A `list(type)`.

@@ -27,6 +27,7 @@ pub(crate) struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
+    #[inline]
     pub fn bytes(&self) -> Result<&'a [u8], WireError> {
         if let Payload::Delimited(bytes) = self.payload { Ok(bytes) } else { Err(WireError::Malformed) }
     }
@@ -52,7 +53,7 @@ pub(crate) fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<Field<'_
     })
 }
 
-#[inline]
+#[inline(always)]
 fn first_field(message: &[u8]) -> Result<Field<'_>, WireError> {
     let mut rest = message;
     let key = u32::try_from(varint(&mut rest)?).map_err(|_| WireError::Malformed)?;
@@ -70,7 +71,7 @@ fn first_field(message: &[u8]) -> Result<Field<'_>, WireError> {
     Ok(Field { number: key >> 3, payload, raw: &message[..message.len() - rest.len()] })
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn varint(rest: &mut &[u8]) -> Result<u64, WireError> {
     if let &[small @ 0..0x80, ref tail @ ..] = *rest {
         *rest = tail;
@@ -91,7 +92,11 @@ pub(crate) fn delimited_len(number: u32, length: usize) -> usize {
 }
 
 /// Starts a delimited field; `length` bytes must follow.
+#[inline]
 pub(crate) fn put_header(number: u32, length: usize, out: &mut Vec<u8>) {
+    if let (0..16, 0..0x80) = (number, length) {
+        return out.extend([(number as u8) << 3 | WireType::LengthDelimited as u8, length as u8]);
+    }
     encode_key(number, WireType::LengthDelimited, out);
     encode_varint(length as u64, out);
 }

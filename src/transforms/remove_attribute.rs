@@ -44,6 +44,6 @@ mod tests {
     #[test]
     fn colocations_can_be_removed() {
         let graph = run("remove_attribute(attribute_name=_class)", "a = NoOp()\ny = NoOp() _class=[\"loc:@a\"]").0;
-        assert_eq!(graph.colocations(graph.find("y").unwrap()), []);
+        assert_eq!(graph.colocations(graph.find("y").unwrap()).count(), 0);
     }
 }
