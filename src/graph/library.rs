@@ -10,7 +10,7 @@ use tensorflow_protos::{FunctionDefLibrary, GradientDef, NameAttrList, Registere
 use super::function::decode_signature;
 use super::{Encoded, Function, Graph, Node};
 use crate::Result;
-use crate::ops::Attr;
+use crate::ops::{Attr, Control};
 use crate::support::wire::{self, WireError};
 use crate::support::{HashMap, HashSet, IndexMap, limits};
 
@@ -84,11 +84,17 @@ impl Library {
         }
     }
 
+    /// What a call, a branch or a loop runs.
+    pub fn control(&self, node: &Node) -> Option<Control> {
+        node.operation.control().or_else(|| self.called_by_op_name(node).map(Control::Call))
+    }
+
     /// The function that a node plainly calls, with the attributes that it passes.
     pub fn callee(&self, node: &Node) -> Option<NameAttrList> {
-        if matches!(node.op(), "PartitionedCall" | "StatefulPartitionedCall") {
-            return node.attr("f")?.functions().pop();
-        }
+        if let Control::Call(callee) = self.control(node)? { Some(callee) } else { None }
+    }
+
+    fn called_by_op_name(&self, node: &Node) -> Option<NameAttrList> {
         let name = self.get(node.op())?.name().to_owned();
         let attrs = node.operation.attrs().iter();
         let attr =

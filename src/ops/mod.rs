@@ -9,6 +9,7 @@ mod attr;
 mod broadcast;
 mod call;
 mod combine;
+mod control;
 pub(crate) mod copy;
 mod fact;
 #[cfg(test)]
@@ -38,6 +39,7 @@ mod unary;
 
 pub use attr::{Attr, Attrs};
 pub(crate) use call::{Call, Inference, Kernel, Semantics, ShapeRule};
+pub(crate) use control::{Chooser, Control};
 pub(crate) use fact::{Fact, Known};
 pub(crate) use nn::window::{Padding, Slide, Window, channels_first};
 pub(crate) use purity::Purity;

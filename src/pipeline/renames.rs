@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::Pipeline;
 use crate::graph::Graph;
-use crate::transforms::rename_node::{NEW_NAME, OLD_NAME, TRANSFORM};
+use crate::transforms::interface::rename_node::{NEW_NAME, OLD_NAME, TRANSFORM};
 
 impl Pipeline {
     /// The old and the new name of each renaming among the first `steps`, the last one first.

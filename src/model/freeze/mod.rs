@@ -23,7 +23,9 @@ use crate::ops::Operation;
 use crate::pattern::apply_rules;
 use crate::support::{HashMap, IndexMap};
 use crate::tensor::DType;
-use crate::transforms::{Args, fold_switches, inline_calls, strip_unused_nodes};
+use crate::transforms::Args;
+use crate::transforms::cleanup::{fold_switches, inline_calls};
+use crate::transforms::interface::strip_unused_nodes;
 use crate::{Error, Log, Result};
 
 /// Nodes of one shared name are one variable.

@@ -7,7 +7,7 @@ use super::trace::{Access, Role};
 use crate::graph::{Graph, NodeId, Port};
 use crate::ops::{Attr, Operation};
 use crate::tensor::{DType, Shape, Tensor};
-use crate::transforms::repair_frozen_graph::reading_a_value;
+use crate::transforms::cleanup::repair_frozen_graph::reading_a_value;
 
 /// Notes that describe a node's handles.
 const STALE_ATTRS: [&str; 4] = ["_output_shapes", "_handle_dtypes", "_handle_shapes", "_read_only_resource_inputs"];

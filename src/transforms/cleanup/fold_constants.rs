@@ -1,0 +1,197 @@
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use crate::analysis::unpacks_weights;
+use crate::graph::{Graph, Node, NodeId};
+use crate::ops::{Fact, Purity};
+use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
+use crate::support::HashSet;
+use crate::tensor::{Constant, Tensor};
+use crate::transforms::{Args, Kind, Param, Transform};
+use crate::{Log, Result};
+
+pub(super) const TRANSFORM: Transform = Transform::new(
+    "fold_constants",
+    "Replaces whatever follows from constants and known shapes with its value. It never folds through a stateful or \
+     random op, or through anything that can be fed.",
+    run,
+)
+.with_params(&[
+    Param::new("clear_output_shapes", Kind::Bool, "Remove `_output_shapes` attributes, which may be stale.")
+        .default("true"),
+    Param::new(
+        "max_constant_size_in_bytes",
+        Kind::Count,
+        "Leave a result that is larger than this and than its inputs.",
+    )
+    .default("10485760"),
+    Param::new("exclude_op", Kind::Text, "An op not to fold.").repeatable(),
+    Param::new("exclude_node", Kind::Text, "A node not to fold.").repeatable(),
+]);
+
+const OUTPUT_SHAPES: &str = "_output_shapes";
+/// Of values that follow from shapes or pass through a `Switch`, only short ones are worth a constant of their own.
+const LONGEST_INFERRED: usize = 512;
+const TOO_LARGE: &str = "the result would be larger than its inputs and than max_constant_size_in_bytes";
+
+/// What may be folded, and the ops met that could have been with a kernel.
+#[derive(Default)]
+pub(crate) struct Folding<'a> {
+    max_bytes: usize,
+    excluded_ops: HashSet<&'a str>,
+    excluded_nodes: HashSet<&'a str>,
+    unpacks_weights: bool,
+    lacking_kernels: RefCell<BTreeSet<String>>,
+}
+
+fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
+    let folding = Folding::new(args)?;
+    apply_rules(graph, &folding.rules(), log)?;
+    folding.report(log);
+    if args.flag("clear_output_shapes") { clear_output_shapes(graph) } else { Ok(()) }
+}
+
+pub(crate) fn clear_output_shapes(graph: &mut Graph) -> Result<()> {
+    graph.edit_with_bodies(|body| {
+        for id in body.ids() {
+            if body[id].operation().attrs().get(OUTPUT_SHAPES).is_some() {
+                body.operation_mut(id).attrs_mut().remove(OUTPUT_SHAPES);
+            }
+        }
+        Ok(())
+    })
+}
+
+impl<'a> Folding<'a> {
+    fn new(args: &'a Args) -> Result<Self> {
+        Ok(Self {
+            max_bytes: args.get("max_constant_size_in_bytes")?,
+            excluded_ops: args.all("exclude_op").collect(),
+            excluded_nodes: args.all("exclude_node").collect(),
+            unpacks_weights: true,
+            lacking_kernels: RefCell::default(),
+        })
+    }
+
+    /// The default settings, except that quantized weights stay quantized.
+    pub fn keeping_quantized() -> Result<Self> {
+        let max_bytes = Args::new(TRANSFORM.params(), Vec::new()).get("max_constant_size_in_bytes")?;
+        Ok(Self { max_bytes, ..Self::default() })
+    }
+
+    pub fn rules(&self) -> [Rule<'_>; 2] {
+        let reshape = Pattern::op("Reshape").inputs([Pattern::any().capture("x"), Pattern::any().capture("target")]);
+        [
+            Rule::new("constant expressions", Pattern::any(), |view, found| self.fold(view, found.root())),
+            Rule::new("reshapes", reshape, constant_target),
+        ]
+    }
+
+    pub fn report(&self, log: &mut Log) {
+        let ops: Vec<_> = self.lacking_kernels.take().into_iter().collect();
+        if !ops.is_empty() {
+            log.note(format!("not folded, for lack of a kernel: {}", ops.join(", ")));
+        }
+    }
+
+    fn fold(&self, view: View, id: NodeId) -> Result<Rewrite, Skip> {
+        let node = &view[id];
+        let operation = node.operation();
+        let is_candidate = operation.purity() == Purity::Pure
+            || (operation.info().is_none() && view.library().get(node.op()).is_none());
+        let is_excluded = self.excluded_ops.contains(node.op()) || self.excluded_nodes.contains(node.name());
+        (is_candidate && node.input(0).is_some() && !is_excluded).or_skip()?;
+        let passes_on = matches!(node.op(), "Identity" | "IdentityN" | "Snapshot" | "StopGradient" | "PreventGradient");
+        let is_constant = |id: NodeId| view[id].op() == "Const" && !view[id].is_fed();
+        let values = match (node.inputs().all(|input| is_constant(input.node)), passes_on) {
+            // Not copied: other nodes may read the same constant.
+            (true, true) if !node.is_pinned() || node.inputs().len() > 1 => {
+                return Ok(Rewrite::forward_each(id, node.inputs().map(|input| Some(input.into()))));
+            }
+            (true, _) => self.evaluate(view, id)?,
+            (false, true) => return Err(Skip::SILENTLY),
+            (false, false) => inferred(view, id)?,
+        };
+        let reads_others = node.uses().iter().any(|&used| view.source(used).index > 0)
+            || node.fetched_ports().iter().any(|&it| it > 0);
+        match values.first() {
+            Some(Some(first)) if !reads_others => Ok(Rewrite::replace(id, NewNode::constant(first.clone()))),
+            _ => Ok(Rewrite::forward_each(id, values.into_iter().map(|value| value.map(Into::into)))),
+        }
+    }
+
+    /// The outputs of a node that reads only `Const` nodes.
+    fn evaluate(&self, view: View, id: NodeId) -> Result<Vec<Option<Constant>>, Skip> {
+        let node = &view[id];
+        let inputs = node.inputs().map(|input| view.constant(input)).collect::<Option<Vec<_>>>().or_skip()?;
+        let is_packed = unpacks_weights(node.operation(), &inputs[0]);
+        Skip::unless(self.unpacks_weights || !is_packed, "quantized weights stay quantized")?;
+        let facts: Vec<_> =
+            (0..view.output_count(id).unwrap_or(0)).map(|index| view.fact(id.port(index as u32))).collect();
+        if let Some(reshaped) = reshaped(node, &inputs[0], &facts) {
+            return Ok(vec![Some(reshaped)]);
+        }
+        let allowed = self.max_bytes.max(inputs.iter().map(Constant::stored_len).sum());
+        let values = match facts.iter().map(|fact| fact.value().cloned()).collect::<Option<Vec<_>>>() {
+            Some(known) if !known.is_empty() => known,
+            _ if !node.operation().has_kernel() => {
+                self.lacking_kernels.borrow_mut().insert(node.op().to_owned());
+                return Err(Skip::because(format!("there is no kernel for {}", node.op())));
+            }
+            _ => {
+                // A short list may stand for more elements than there is memory for.
+                let expands = |input: &Constant| dense_bytes(&Fact::constant(input.clone())) > allowed;
+                Skip::unless(!inputs.iter().any(expands), TOO_LARGE)?;
+                Skip::unless(facts.iter().map(dense_bytes).fold(0, usize::saturating_add) <= allowed, TOO_LARGE)?;
+                let tensors = inputs.iter().map(Constant::to_tensor).collect::<Result<Vec<_>, _>>()?;
+                let results = node
+                    .operation()
+                    .evaluate(&tensors)
+                    .map_err(|error| Skip::because(format!("it would fail: {error}")))?;
+                results.into_iter().map(Constant::from).collect()
+            }
+        };
+        Skip::unless(values.iter().map(Constant::stored_len).sum::<usize>() <= allowed, TOO_LARGE)?;
+        Ok(values.into_iter().map(Some).collect())
+    }
+}
+
+/// The bytes of a tensor with every element spelt out; 0 if that is not known.
+fn dense_bytes(fact: &Fact) -> usize {
+    let size = fact.dtype.and_then(|dtype| dtype.size()).unwrap_or(1);
+    fact.shape.sizes().map_or(0, |sizes| sizes.into_iter().fold(size, usize::saturating_mul))
+}
+
+/// A change of shape alone leaves the values where they are.
+fn reshaped(node: &Node, input: &Constant, facts: &[Fact]) -> Option<Constant> {
+    let sizes = facts.first().filter(|_| matches!(node.op(), "Reshape" | "ExpandDims" | "Squeeze"))?.shape.sizes()?;
+    input.reshaped(&sizes).ok()
+}
+
+/// The outputs that are known although some input is not a `Const`.
+fn inferred(view: View, id: NodeId) -> Result<Vec<Option<Constant>>, Skip> {
+    let outputs = (0..view[id].operation().output_count().or_skip()?).map(|index| id.port(index as u32));
+    let values: Vec<_> = outputs.map(|port| view.constant(port).filter(|it| it.len() <= LONGEST_INFERRED)).collect();
+    values.iter().any(Option::is_some).or_skip()?;
+    Ok(values)
+}
+
+/// A target shape that is computed, but known in all sizes save one, says no more than a constant with -1 there.
+fn constant_target(view: View, found: &Match) -> Result<Rewrite, Skip> {
+    let (reshape, target) = (found.root(), found.port("target"));
+    (view[target.node].op() != "Const").or_skip()?;
+    let shape = view.shape(reshape.into());
+    let dims = shape.dims().or_skip()?;
+    let unknown = dims.iter().filter(|dim| dim.is_none()).count();
+    Skip::unless(
+        unknown == 0 || (unknown == 1 && !dims.contains(&Some(0))),
+        "more than one size is only known at run time",
+    )?;
+    let sizes: Vec<_> = dims.iter().map(|dim| dim.map_or(-1, |size| size as i64)).collect();
+    let sizes = Tensor::from_i64s(view.dtype(target).or_skip()?, &[sizes.len()], &sizes)?;
+    let sizes = NewNode::constant(sizes).named(&format!("{}/shape", view[reshape].name()));
+    Ok(Rewrite::replace(reshape, NewNode::like(&view[reshape]).input(found.port("x")).input(sizes)))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,70 @@
+use crate::pattern::{OrSkip, Pattern, Rewrite, Rule, apply_rules};
+use crate::transforms::Transform;
+
+pub(super) const TRANSFORM: Transform = Transform::new(
+    "inline_partitionedcall",
+    "Replaces each function call, stateful or nested ones too, with the function's body.",
+    |graph, _, log| apply_rules(graph, &[rule()], log),
+);
+
+pub(crate) fn rule() -> Rule<'static> {
+    Rule::new("calls", Pattern::any(), |view, found| {
+        let call = &view[found.root()];
+        (!call.operation().is_pure()).or_skip()?;
+        Ok(Rewrite::inline(found.root(), view.library().callee(call).or_skip()?, call.inputs()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::transforms::testing::{assert_leaves, assert_rewrites, error, run};
+
+    const INLINE: &str = "inline_partitionedcall";
+
+    #[test]
+    fn nested_calls_go_and_so_do_their_functions() {
+        let before = "
+            x = Placeholder() dtype=float
+            y = StatefulPartitionedCall(x) Tout=[float] f=@outer
+            function outer(a) -> (again) {
+              once = inner(a)
+              again = inner(once)
+            }
+            function inner(a) -> (sin) {
+              sin = Sin(a)
+            }";
+        let after = "x = Placeholder() dtype=float\ny/once/sin = Sin(x)\ny/again/sin = Sin(y/once/sin)\ny = Identity(y/again/sin)";
+        assert_rewrites(INLINE, before, after);
+    }
+
+    #[test]
+    fn effects_still_run_and_constants_stay_in_the_branch() {
+        let text = r#"
+            flag = Placeholder() dtype=bool
+            x = Placeholder() dtype=float
+            switch = Switch(x, flag)
+            call = PartitionedCall(switch:1) Tout=[float] f=@f
+            y = Merge(switch, call)
+            function f(a) -> (one) {
+              one = float[] {1}
+              print = Print(a) message="seen"
+            }"#;
+        let graph = format!("{:?}", run(INLINE, text).0);
+        assert!(graph.contains("call/one = float[] {1.0} (^call/start)"), "{graph}");
+        assert!(graph.contains("call = Identity(call/one, ^call/print)"), "{graph}");
+    }
+
+    #[test]
+    fn a_missing_function_is_left() {
+        let reasons = assert_leaves(INLINE, "y = PartitionedCall() Tout=[float] f=@absent");
+        assert!(reasons.contains("not in the library"));
+    }
+
+    #[test]
+    fn exponential_growth_is_refused() {
+        let level = |n: usize| format!("function f{n}(a) -> (c) {{\nb = f{0}(a)\nc = f{0}(b)\n}}\n", n + 1);
+        let functions: String = (0..40).map(level).collect();
+        let text = format!("x = float[] {{1}}\ny = f0(x)\n{functions}function f40(a) -> (b) {{\nb = Sin(a)\n}}");
+        assert!(error(INLINE, &text).contains("limit"));
+    }
+}

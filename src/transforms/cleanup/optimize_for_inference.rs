@@ -1,0 +1,58 @@
+use super::fold_constants::{Folding, clear_output_shapes};
+use super::merge_duplicate_nodes::merge_duplicates;
+use super::{
+    fold_batch_norms, fold_switches, inline_calls, remove_dropout, remove_pass_through, repair_frozen_graph,
+    simplify_arithmetic,
+};
+use crate::analysis::evident_inputs;
+use crate::graph::Graph;
+use crate::pattern::{Rule, settle, sweep};
+use crate::transforms::interface::strip_unused_nodes::strip;
+use crate::transforms::{Args, Transform};
+use crate::{Log, Result};
+
+pub(super) const TRANSFORM: Transform = Transform::new(
+    "optimize_for_inference",
+    "Every safe clean-up, until none is left: strip_unused_nodes, repair_frozen_graph, inline_partitionedcall, \
+     fold_switches, remove_pass_through, fold_constants, remove_dropout, both batch norm folds, simplify_arithmetic \
+     and merge_duplicate_nodes. Quantized weights stay quantized, and no flag's value is guessed.",
+    run,
+);
+
+fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
+    strip(graph, &Args::default(), log)?;
+    let folding = Folding::keeping_quantized()?;
+    let rules = rules(&folding);
+    fold_switches::with_flags_passed_down(graph, log, |graph, log| {
+        graph.edit_with_bodies(|body| {
+            settle(body, log, |body, log| {
+                sweep(body, &rules, log)?;
+                remove_pass_through::remove_placement(body);
+                merge_duplicates(body)
+            })
+        })
+    })?;
+    clear_output_shapes(graph)?;
+    graph.retain_needed([]);
+    folding.report(log);
+    if graph.inputs().is_empty() {
+        log.note(format!("no --inputs given; taking {}", graph.list_ports(&evident_inputs(graph))));
+    }
+    fold_switches::warn_of_live_flags(graph, log);
+    remove_dropout::warn_of_live_rates(graph, log);
+    Ok(())
+}
+
+/// In one sweep, so that each node is settled before its readers are looked at.
+fn rules<'a>(folding: &'a Folding) -> Vec<Rule<'a>> {
+    let mut rules = vec![repair_frozen_graph::rule(), inline_calls::rule()];
+    rules.extend(fold_switches::rules());
+    rules.extend(remove_pass_through::rules());
+    rules.extend(folding.rules());
+    rules.extend([remove_dropout::rule(), fold_batch_norms::fused_rule(), fold_batch_norms::unfused_rule()]);
+    rules.extend(simplify_arithmetic::rules());
+    rules
+}
+
+#[cfg(test)]
+mod tests;

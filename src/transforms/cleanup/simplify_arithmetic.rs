@@ -1,0 +1,37 @@
+//! Arithmetic and changes of layout that do nothing, or that fewer nodes can do.
+
+mod casts;
+mod chains;
+mod layout;
+mod padding;
+
+pub(super) use layout::{RESHAPES, permutation};
+
+use crate::pattern::{Rule, apply_rules};
+use crate::transforms::Transform;
+
+pub(super) const TRANSFORM: Transform = Transform::new(
+    "simplify_arithmetic",
+    "Removes x*1, x+0 and the like, joins chains of arithmetic on constants, of reshapes, of transposes and of \
+     lossless casts, and turns a zero Pad into the convolution's SAME where that is equal.",
+    |graph, _, log| apply_rules(graph, &rules(), log),
+);
+
+pub(super) fn rules() -> Vec<Rule<'static>> {
+    vec![
+        chains::neutral_operand(),
+        chains::constant_chain(),
+        layout::idle_reshape(),
+        layout::reshape_chain(),
+        layout::transposes(),
+        layout::single_part(),
+        casts::casts(),
+        padding::empty_pad(),
+        padding::pad_into_same(),
+    ]
+}
+
+pub(super) use chains::without_neutral_operand;
+
+#[cfg(test)]
+mod tests;
