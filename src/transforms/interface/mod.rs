@@ -2,7 +2,7 @@
 
 mod freeze_inputs;
 pub(crate) mod rename_node;
-mod set_input_shape;
+pub(crate) mod set_input_shape;
 pub(crate) mod strip_unused_nodes;
 
 use super::Group;
