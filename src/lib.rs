@@ -21,6 +21,8 @@ mod analysis;
 
 pub mod interpreter;
 
+mod editor;
+
 pub mod pattern;
 
 pub mod transforms;

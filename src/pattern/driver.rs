@@ -1,7 +1,7 @@
 //! Applies rules until none fits.
 
-use super::rewrite::Reason;
 use super::{Editor, Match, Pattern, Rewrite, Skip, View};
+use crate::editor::Reason;
 use crate::graph::{Graph, NodeId};
 use crate::support::interrupt;
 use crate::{Error, Log, Result};

@@ -1,11 +1,18 @@
+use crate::graph::Graph;
 use crate::pattern::{OrSkip, Pattern, Rewrite, Rule, apply_rules};
 use crate::transforms::Transform;
+use crate::{Log, Result};
 
 pub(super) const TRANSFORM: Transform = Transform::new(
     "inline_partitionedcall",
     "Replaces each function call, stateful or nested ones too, with the function's body.",
     |graph, _, log| apply_rules(graph, &[rule()], log),
 );
+
+/// Inlines even the calls that only XLA can run, for a result that TensorFlow will not run.
+pub(crate) fn inline_all(graph: &mut Graph, log: &mut Log) -> Result<()> {
+    apply_rules(graph, &[rule()], log)
+}
 
 pub(crate) fn rule() -> Rule<'static> {
     Rule::new("calls", Pattern::any(), |view, found| {

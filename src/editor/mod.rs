@@ -1,15 +1,22 @@
 //! Carries out rewrites. This is the one place that knows how to replace a value safely.
 
+mod branch;
+mod bypass;
+mod inline;
+mod rewrite;
+mod waits;
+
 use std::rc::Rc;
 
 use smallvec::SmallVec;
 use smol_str::{SmolStr, format_smolstr};
 
-use super::branch::DeadInputs;
-use super::rewrite::{Change, Origin};
-use super::waits::{Guarantee, Wait, Waits};
-use super::{NewNode, OrSkip, Rewrite, Skip, Value, View};
-use crate::analysis::Analysis;
+use self::branch::DeadInputs;
+use self::rewrite::{Change, Origin};
+pub use self::rewrite::{NewNode, Rewrite, Skip, Value};
+pub(crate) use self::rewrite::{OrSkip, Reason};
+use self::waits::{Guarantee, Wait, Waits};
+use crate::analysis::{Analysis, View};
 use crate::graph::{Flow, Graph, NodeId, Port};
 use crate::ops::Operation;
 use crate::support::{HashMap, HashSet};
@@ -17,14 +24,14 @@ use crate::support::{HashMap, HashSet};
 /// A graph under edit, with what is known of it.
 pub(crate) struct Editor<'g> {
     pub graph: &'g mut Graph,
-    pub(super) analysis: Analysis,
+    analysis: Analysis,
     /// The `Identity` that stands for each `Switch` output in control edges.
     pivots: HashMap<Port, NodeId>,
     first_revision: u64,
-    pub(super) inlined_sizes: HashMap<String, usize>,
-    pub(super) dead_inputs: DeadInputs,
+    inlined_sizes: HashMap<String, usize>,
+    dead_inputs: DeadInputs,
     /// The nodes that the current rewrite has added or changed, in execution order.
-    pub(super) touched: Vec<NodeId>,
+    touched: Vec<NodeId>,
 }
 
 /// The new nodes of one rewrite.
@@ -79,7 +86,7 @@ impl<'g> Editor<'g> {
     }
 
     /// The outputs that are read or fetched.
-    pub(super) fn needed_ports(&self, id: NodeId) -> impl Iterator<Item = u32> {
+    fn needed_ports(&self, id: NodeId) -> impl Iterator<Item = u32> {
         let node = &self.graph[id];
         let fetched = node.fetched_ports().iter().filter(move |_| self.graph.output_count(id) != Some(0));
         node.uses().iter().map(|&used| self.graph.source(used).index).chain(fetched.copied())
@@ -95,7 +102,7 @@ impl<'g> Editor<'g> {
     }
 
     /// Makes the node an `Identity` or `IdentityN` of the values, then goes round it if that is safe.
-    pub(super) fn forward(&mut self, id: NodeId, values: Vec<Option<Value>>) -> Result<(), Skip> {
+    fn forward(&mut self, id: NodeId, values: Vec<Option<Value>>) -> Result<(), Skip> {
         let node = &self.graph[id];
         let is_input = |(value, input): (&Option<Value>, Port)| matches!(value, Some(Value(Origin::Existing(port))) if *port == input);
         let passes_on = values.len() == node.inputs().len() && values.iter().zip(node.inputs()).all(is_input);
@@ -218,7 +225,7 @@ impl<'g> Editor<'g> {
     }
 
     /// The node that a control edge must come from.
-    pub(super) fn control_for(&mut self, wait: Wait) -> NodeId {
+    fn control_for(&mut self, wait: Wait) -> NodeId {
         let Wait::Branch(port) = wait else { return wait.node() };
         let graph = &*self.graph;
         let is_pivot = |&id: &NodeId| {

@@ -13,10 +13,10 @@ use crate::tensor::{Constant, Tensor, TensorError};
 
 /// Why a rule leaves a node as it is.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Skip(pub(super) Reason);
+pub struct Skip(pub(crate) Reason);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Reason {
+pub(crate) enum Reason {
     NoCandidate,
     Kept(Cow<'static, str>),
     Fatal(String),

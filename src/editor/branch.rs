@@ -121,7 +121,7 @@ impl Editor<'_> {
     }
 
     /// Rebuilds a `Merge` that has lost inputs, and returns the nodes worth a new look. `None` for any other node.
-    pub(super) fn drop_dead_inputs(&mut self, merge: NodeId) -> Option<Vec<NodeId>> {
+    pub fn drop_dead_inputs(&mut self, merge: NodeId) -> Option<Vec<NodeId>> {
         let tombstone = self.dead_inputs.tombstone?;
         self.dead_inputs.live_counts.remove(&merge)?;
         let node = self.graph.get(merge)?;
