@@ -1,10 +1,12 @@
-"""Exceptions and warnings. Their messages are those of the programs."""
+"""Exceptions and warnings."""
 
 from __future__ import annotations
 
 import sys
 import warnings
 from collections.abc import Iterable
+
+from ._wording import with_arguments
 
 
 class Error(Exception):
@@ -61,4 +63,4 @@ def warn(messages: Iterable[str]) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("graph_transforms."):
         level, frame = level + 1, frame.f_back
     for message in messages:
-        warnings.warn(message, GraphWarning, stacklevel=level)
+        warnings.warn(with_arguments(message), GraphWarning, stacklevel=level)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _native, _options
 from ._errors import UsageError, warn
-from ._options import Message, Path, Strings, VerifyOptions
+from ._options import Message, Path, Shapes, Strings, VerifyOptions
 from ._results import Comparison, Node, Step, Summary, Verification
+from ._wording import with_arguments
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -95,7 +96,7 @@ class Graph:
             _options.names(outputs, "outputs"),
             _options.for_verify(VerifyOptions() if verify is True else verify) if verify else None,
         )
-        steps = [Step._make(step) for step in fields]
+        steps = [_step(Step._make(step)) for step in fields]
         warn(message for step in steps for message in step.warnings)
         return Graph(native, steps, None if report is None else Verification(report))
 
@@ -141,6 +142,10 @@ class Graph:
         return content
 
 
+def _step(step: Step) -> Step:
+    return step._replace(notes=list(map(with_arguments, step.notes)), warnings=list(map(with_arguments, step.warnings)))
+
+
 def _native_of(graph: Graph) -> _native.Graph:
     if not isinstance(graph, Graph):
         raise TypeError(f"expected a Graph, not {type(graph).__name__}; `graph_transforms.load` makes one")
@@ -152,6 +157,7 @@ def load(
     *,
     inputs: Strings = (),
     outputs: Strings = (),
+    input_shapes: Shapes | None = None,
     tags: Strings = (),
     signature: str | None = None,
     input_checkpoint: Path | None = None,
@@ -163,11 +169,12 @@ def load(
             text; or a `GraphDef` or `MetaGraphDef` message.
         inputs: The tensors that will be fed, such as `image` or `queue:1`. By default the signature's.
         outputs: The tensors that will be fetched. By default the signature's.
+        input_shapes: The shapes of some inputs, such as `{"image": [1, 224, 224, 3]}`. None or -1 is an unknown size.
         tags: The tags of a SavedModel's graph. By default `serve`.
         signature: A SavedModel's signature. By default `serving_default`, or the only one.
         input_checkpoint: The checkpoint to freeze variables from: its prefix, one of its files, or its folder.
     """
-    options = _options.for_load(inputs, outputs, tags, signature, input_checkpoint)
+    options = _options.for_load(inputs, outputs, input_shapes, tags, signature, input_checkpoint)
     if isinstance(source, (str, os.PathLike)):
         native, warnings = _native.load_file(_options.file_name(source), options)
     elif isinstance(source, (bytes, bytearray, memoryview)):
@@ -185,6 +192,7 @@ def summarize(
     *,
     inputs: Strings = (),
     outputs: Strings = (),
+    input_shapes: Shapes | None = None,
     tags: Strings = (),
     signature: str | None = None,
     input_checkpoint: Path | None = None,
@@ -193,7 +201,7 @@ def summarize(
 
     The other arguments are those of `load`.
     """
-    options = _options.for_load(inputs, outputs, tags, signature, input_checkpoint)
+    options = _options.for_load(inputs, outputs, input_shapes, tags, signature, input_checkpoint)
     report, warnings = _native.summarize_file(_options.file_name(path), options)
     warn(warnings)
     return Summary(report)

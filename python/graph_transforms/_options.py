@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, Union
+from typing import TYPE_CHECKING, NamedTuple, Optional, Protocol, Union
 
 from ._arrays import to_feeds
 from ._errors import UsageError
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 Strings = Union[str, Iterable[str]]
 Path = Union[str, "os.PathLike[str]"]
+Shapes = Mapping[str, Sequence[Optional[int]]]
+
+_MOST_DIMENSIONS = 254
 
 
 class Message(Protocol):
@@ -68,12 +71,33 @@ def whole_number(value: int, argument: str, most: int = 2**63 - 1) -> int:
     return value
 
 
+def named_shapes(given: Shapes | None, argument: str) -> list[tuple[str, list[int | None]]]:
+    """Both None and -1 stand for an unknown size."""
+    if given is None:
+        return []
+    if not isinstance(given, Mapping):
+        raise TypeError(f"{argument} must map names to lists of sizes; found {type(given).__name__}")
+    shapes = []
+    for name, shape in given.items():
+        sizes = [None if size is None or size == -1 else whole_number(size, f"a size of `{name}`") for size in shape]
+        if len(sizes) > _MOST_DIMENSIONS:
+            raise UsageError(f"the shape of `{name}` may have at most {_MOST_DIMENSIONS} dimensions")
+        shapes.append((name, sizes))
+    return shapes
+
+
 def for_load(
-    inputs: Strings, outputs: Strings, tags: Strings, signature: str | None, input_checkpoint: Path | None
+    inputs: Strings,
+    outputs: Strings,
+    input_shapes: Shapes | None,
+    tags: Strings,
+    signature: str | None,
+    input_checkpoint: Path | None,
 ) -> dict[str, object]:
     return {
         "inputs": names(inputs, "inputs"),
         "outputs": names(outputs, "outputs"),
+        "input_shapes": named_shapes(input_shapes, "input_shapes"),
         "tags": names(tags, "tags"),
         "signature": signature,
         "input_checkpoint": None if input_checkpoint is None else file_name(input_checkpoint),
@@ -87,10 +111,9 @@ def for_verify(options: VerifyOptions) -> dict[str, object]:
     def size(value: int | None, argument: str) -> int | None:
         return None if value is None else whole_number(value, argument)
 
-    shapes = (options.shapes or {}).items()
     return {
         "feeds": [] if options.feeds is None else to_feeds(options.feeds),
-        "shapes": [(name, [size(each, f"a size of `{name}`") for each in shape]) for name, shape in shapes],
+        "shapes": named_shapes(options.shapes or None, "shapes"),
         "tolerance": options.tolerance,
         "batch_size": size(options.batch_size, "batch_size"),
         "unknown_size": size(options.unknown_size, "unknown_size"),

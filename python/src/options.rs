@@ -9,11 +9,18 @@ use pyo3::prelude::*;
 
 use crate::tensor::{self, Feeds};
 
+type NamedShapes = Vec<(String, Vec<Option<usize>>)>;
+
+fn shapes(given: NamedShapes) -> Vec<(String, Shape)> {
+    given.into_iter().map(|(name, dims)| (name, Shape::new(dims))).collect()
+}
+
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Load {
     inputs: Vec<String>,
     outputs: Vec<String>,
+    input_shapes: NamedShapes,
     tags: Vec<String>,
     signature: Option<String>,
     input_checkpoint: Option<PathBuf>,
@@ -24,6 +31,7 @@ impl From<Load> for LoadOptions {
         let mut options = Self::default();
         options.inputs = given.inputs;
         options.outputs = given.outputs;
+        options.input_shapes = shapes(given.input_shapes);
         options.tags = given.tags;
         options.signature = given.signature;
         options.input_checkpoint = given.input_checkpoint;
@@ -35,7 +43,7 @@ impl From<Load> for LoadOptions {
 #[pyo3(from_item_all)]
 pub struct Verify {
     feeds: Feeds,
-    shapes: Vec<(String, Vec<Option<usize>>)>,
+    shapes: NamedShapes,
     tolerance: Option<f64>,
     batch_size: Option<usize>,
     unknown_size: Option<usize>,
@@ -46,7 +54,7 @@ impl Verify {
     pub fn into_options(self) -> graph_transforms::Result<VerifyOptions> {
         let mut options = VerifyOptions::default();
         options.values = tensor::from_feeds(self.feeds)?;
-        options.shapes = self.shapes.into_iter().map(|(name, dims)| (name, Shape::new(dims))).collect();
+        options.shapes = shapes(self.shapes);
         options.tolerance = self.tolerance;
         options.batch_size = self.batch_size.unwrap_or(options.batch_size);
         options.unknown_size = self.unknown_size.unwrap_or(options.unknown_size);

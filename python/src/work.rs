@@ -51,7 +51,11 @@ pub fn exception(error: impl Into<Error>) -> PyErr {
         _ => "Error",
     };
     Python::attach(|py| {
-        let raised = py.import("graph_transforms._errors").and_then(|it| it.call_method1(class, (error.to_string(),)));
-        raised.map_or_else(|failure| failure, PyErr::from_value)
+        let raised = || {
+            let message =
+                py.import("graph_transforms._wording")?.call_method1("with_arguments", (error.to_string(),))?;
+            py.import("graph_transforms._errors")?.call_method1(class, (message,))
+        };
+        raised().map_or_else(|failure| failure, PyErr::from_value)
     })
 }

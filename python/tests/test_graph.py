@@ -148,3 +148,25 @@ def test_warnings_point_at_the_caller_and_nothing_is_printed(chain, capfd):
         gt.TransformGraph(chain("Neg"), [], [], ["freeze_inputs(name=absent, value=1, ignore_errors=true)"])
     assert [warning.filename for warning in caught] == [__file__]
     assert capfd.readouterr() == ("", "")
+
+
+def test_an_inputs_shape_is_declared_on_load(testdata) -> None:
+    path = testdata / "models/keras"
+    for size, expected in [(5, 5), (-1, None), (None, None)]:
+        shapes = {"x": [size, 2]}
+        assert gt.load(path, input_shapes=shapes).summarize().inputs[0].shape == [expected, 2]
+        assert gt.summarize(path, input_shapes=shapes).outputs[0].shape[0] == expected
+    with pytest.raises(gt.UsageError, match="a size of `x`"):
+        gt.load(path, input_shapes={"x": [-2, 2]})
+    with pytest.raises(TypeError, match="input_shapes must map"):
+        gt.load(path, input_shapes="x=1,2")
+
+
+def test_advice_names_arguments_and_not_flags(testdata, chain) -> None:
+    with pytest.raises(gt.UsageError, match="the choices for `signature` are"):
+        gt.load(testdata / "models/state")
+    with pytest.warns(gt.GraphWarning, match="give `input_checkpoint` to freeze"):
+        gt.load(testdata / "models/v1_ref/model.ckpt.meta")
+    with pytest.raises(gt.UsageError, match="no node `a --inputs`"):
+        gt.load(chain("Neg"), outputs="a --inputs")
+    assert gt.load(chain("Neg")).transform().steps[0].notes[0].startswith("no `outputs` given")

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::builder::{BoolishValueParser, PathBufValueParser, TypedValueParser};
 use clap::{Arg, ArgAction};
 
+use crate::tensor::Shape;
 use crate::{Error, Result};
 
 /// A path with a leading `~` expanded, which a shell does not do after `--flag=`.
@@ -40,4 +41,11 @@ pub(super) fn with_optional_value(flag: Arg) -> Arg {
 /// The items of a list between commas. Blanks around them, and empty items, do not count.
 pub(super) fn names(list: &str) -> Vec<String> {
     list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+}
+
+/// `NAME=1,224,224,3`. A name may hold an equals sign, and a shape cannot.
+pub(super) fn named_shape(text: &str) -> Result<(String, Shape), String> {
+    let named = text.rsplit_once('=').filter(|(name, _)| !name.trim().is_empty());
+    let (name, shape) = named.ok_or("expected a name and a shape, such as image=1,224,224,3")?;
+    Ok((name.trim().to_owned(), shape.parse::<Shape>().map_err(|error| error.to_string())?))
 }

@@ -60,6 +60,7 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
     let pipeline = Pipeline::parse(&flags.transforms, registry)?;
     let in_graph = flags::required(flags.in_graph.as_deref(), "in_graph")?;
     let out_graph = flags::required(flags.out_graph.as_deref(), "out_graph")?;
+    io::signals::clean_up_before_ending();
     io::save::check_writable(out_graph)?;
     crate::set_threads(flags.threads.unwrap_or(0).into());
     let verify_options = flags.verification.options(flags.verify)?;
@@ -67,7 +68,10 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
 
     let _progress = (!flags.quiet).then(|| Progress::start("reading the model"));
     let mut options = flags.load.options();
-    options.inputs.iter_mut().chain(&mut options.outputs).for_each(|name| *name = pipeline.name_before(name));
+    let shaped = options.input_shapes.iter_mut().map(|(name, _)| name);
+    for name in options.inputs.iter_mut().chain(&mut options.outputs).chain(shaped) {
+        *name = pipeline.name_before(name);
+    }
     let Model { mut graph, mut warnings, .. } = Model::load(in_graph, &options)?;
     warnings.iter().for_each(console::warning);
     recorder.loaded(&graph)?;

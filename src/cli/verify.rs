@@ -14,7 +14,7 @@ pub(super) struct VerifyFlags {
     #[arg(long, value_name = "INPUT")]
     verify_input: Vec<String>,
     /// The shape of a random input, such as `image=1,224,224,3`; may be repeated
-    #[arg(long, value_name = "NAME=SHAPE", value_parser = named_shape)]
+    #[arg(long, value_name = "NAME=SHAPE", value_parser = flags::named_shape)]
     verify_shape: Vec<(String, Shape)>,
     /// The size of an unknown first dimension [default: 2]
     #[arg(long, value_name = "SIZE")]
@@ -30,15 +30,10 @@ pub(super) struct VerifyFlags {
     verify_tolerance: Option<f64>,
 }
 
-fn named_shape(text: &str) -> Result<(String, Shape), String> {
-    let (name, shape) = text.split_once('=').ok_or("expected a name and a shape, such as image=1,224,224,3")?;
-    Ok((name.to_owned(), shape.parse::<Shape>().map_err(|error| error.to_string())?))
-}
-
 /// The values in one `--verify_input`.
 fn read_input(text: &str) -> Result<Vec<(String, Tensor)>> {
     // A folder's name may hold an equals sign too.
-    let (name, source) = text.split_once('=').filter(|_| !Path::new(text).exists()).unwrap_or(("", text));
+    let (name, source) = if Path::new(text).exists() { ("", text) } else { text.split_once('=').unwrap_or(("", text)) };
     let path = flags::expand_home(source.trim().into());
     let value = match (source.trim().to_lowercase().parse::<bool>(), source.trim().parse::<f64>()) {
         (Ok(flag), _) => Tensor::scalar(flag),

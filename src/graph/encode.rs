@@ -37,31 +37,36 @@ impl Encoded {
         self.short.len() + self.long_len
     }
 
+    /// The message in order: each run of short fields, with the long value that follows it. The last has none.
+    fn runs(&self) -> impl Iterator<Item = (&[u8], Option<&Long>)> {
+        let ends = self.long.iter().map(|(offset, long)| (*offset, Some(long))).chain([(self.short.len(), None)]);
+        let starts = std::iter::once(0).chain(self.long.iter().map(|(offset, _)| *offset));
+        starts.zip(ends).map(|(start, (end, long))| (&self.short[start..end], long))
+    }
+
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut written = 0;
-        for (offset, long) in &self.long {
-            out.write_all(&self.short[written..*offset])?;
-            written = *offset;
+        for (short, long) in self.runs() {
+            out.write_all(short)?;
             match long {
-                Long::Bytes(bytes) => out.write_all(bytes)?,
-                Long::Values(constant) => constant.write_values(out)?,
+                Some(Long::Bytes(bytes)) => out.write_all(bytes)?,
+                Some(Long::Values(constant)) => constant.write_values(out)?,
+                None => {}
             }
         }
-        out.write_all(&self.short[written..])
+        Ok(())
     }
 
     /// The message in pieces, unless some values are yet to be computed.
     pub fn pieces(&self) -> Option<Vec<&[u8]>> {
-        let (mut pieces, mut taken) = (Vec::with_capacity(2 * self.long.len() + 1), 0);
-        for (offset, long) in &self.long {
-            pieces.push(&self.short[taken..*offset]);
-            pieces.push(match long {
-                Long::Bytes(bytes) => bytes,
-                Long::Values(constant) => constant.stored_bytes()?,
-            });
-            taken = *offset;
+        let mut pieces = Vec::with_capacity(2 * self.long.len() + 1);
+        for (short, long) in self.runs() {
+            pieces.push(short);
+            match long {
+                Some(Long::Bytes(bytes)) => pieces.push(bytes),
+                Some(Long::Values(constant)) => pieces.push(constant.stored_bytes()?),
+                None => {}
+            }
         }
-        pieces.push(&self.short[taken..]);
         Some(pieces)
     }
 

@@ -38,6 +38,16 @@ impl Graph {
         self.aliases.insert(name.into(), port);
     }
 
+    /// Has a `PlaceholderWithDefault` stay one, where cutting at an input would make it a plain placeholder.
+    pub(crate) fn keep_default(&mut self, id: NodeId) {
+        self.optional_inputs.insert(id);
+    }
+
+    /// Whether this is an input that the user may leave unfed.
+    pub(crate) fn is_optional_input(&self, id: NodeId) -> bool {
+        self.optional_inputs.contains(&id) && self[id].op() == "PlaceholderWithDefault"
+    }
+
     /// Notes today's names, for [`Self::was_left_out`].
     pub(crate) fn remember_names(&mut self) {
         self.saved_names =

@@ -48,6 +48,8 @@ pub struct Graph {
     aliases: HashMap<SmolStr, Port>,
     /// The nodes of a model's file, kept once freezing has removed those that the outputs do not need.
     saved_names: Arc<HashSet<SmolStr>>,
+    /// Inputs that need not be fed, because they stay placeholders with a default.
+    optional_inputs: HashSet<NodeId>,
     state: State,
     journal: Option<journal::Journal>,
     /// `versions`, and every other `GraphDef` field that we only carry.

@@ -23,9 +23,14 @@ pub(crate) fn copying<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// The file's bytes: mapped if it is a regular file, read to the end if it is a pipe or device.
+/// The file's bytes: mapped if that can be done, and else read to the end.
 pub(crate) fn read(path: &Path) -> Result<Bytes> {
     open(path).map_err(|error| Error::file(path, format_args!("cannot read it: {error}")))
+}
+
+/// Like [`read`], for a file that the output may replace. Windows refuses that for as long as a file is mapped.
+pub(crate) fn read_replaceable(path: &Path) -> Result<Bytes> {
+    if cfg!(windows) { copying(|| read(path)) } else { read(path) }
 }
 
 fn open(path: &Path) -> io::Result<Bytes> {
@@ -38,9 +43,33 @@ fn open(path: &Path) -> io::Result<Bytes> {
         // SAFETY: we only read the map, and our own saves replace a file rather than write into it. Like every
         // program that maps its input, we rely on no other process changing the file while we work.
         #[allow(unsafe_code)]
-        return Ok(Bytes::from_owner(unsafe { Mmap::map(&file) }?));
+        return mapped_or_read(unsafe { Mmap::map(&file) }, file);
     }
     let mut bytes = Vec::new();
     file.take(limits::GRAPH_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes.into())
+}
+
+/// Some file systems cannot map: FUSE with direct I/O, and the shared folders of virtual machines.
+fn mapped_or_read(mapped: io::Result<Mmap>, mut file: File) -> io::Result<Bytes> {
+    if let Ok(map) = mapped {
+        return Ok(Bytes::from_owner(map));
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_cannot_be_mapped_is_read() {
+        const ENODEV: i32 = 19;
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "content").unwrap();
+        let bytes = mapped_or_read(Err(io::Error::from_raw_os_error(ENODEV)), file.reopen().unwrap());
+        assert_eq!(bytes.unwrap(), "content");
+    }
 }

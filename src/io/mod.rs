@@ -8,6 +8,7 @@ pub(crate) mod map;
 mod numpy;
 pub(crate) mod save;
 pub(crate) mod saved_model;
+pub(crate) mod signals;
 pub(crate) mod text;
 
 use std::io::{self, Write};
@@ -44,7 +45,9 @@ pub(crate) fn decode_graph(bytes: &Bytes, label: &str) -> Result<Graph> {
 /// Writes the file whole or not at all. Fields that text has no name for each add a warning.
 pub fn write_graph(graph: &Graph, path: &Path, format: Format, warnings: &mut Vec<String>) -> Result<()> {
     let encoded = graph.encode()?;
-    if let Some(pieces) = encoded.pieces().filter(|_| format == Format::Binary) {
+    if format == Format::Binary
+        && let Some(pieces) = encoded.pieces()
+    {
         return save::gathered(path, &pieces);
     }
     let length = (format == Format::Binary).then(|| encoded.len());

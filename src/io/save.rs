@@ -4,10 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::path::{Path, PathBuf};
 
-use super::blocks;
+use super::{blocks, signals};
 use crate::{Error, Result};
 
 const PAGE_BYTES: usize = 4096;
+/// About how much is written between two looks for a signal.
+const LONGEST_WRITE: usize = 32 << 20;
+/// No system takes more pieces in one call.
+const MOST_PIECES: usize = 1024;
 /// Linux gives up after as many.
 const MOST_LINKS: usize = 40;
 
@@ -26,7 +30,7 @@ pub(crate) fn atomically(
 pub(crate) fn gathered(path: &Path, pieces: &[&[u8]]) -> Result<()> {
     // The kernel cannot take a page fault while it copies. It starts over in small steps, at a third of the speed.
     std::hint::black_box(pieces.iter().flat_map(|piece| piece.iter().step_by(PAGE_BYTES).chain(piece.last())).max());
-    let mut pieces: Vec<_> = pieces.iter().filter(|piece| !piece.is_empty()).map(|piece| IoSlice::new(piece)).collect();
+    let mut pieces: Vec<_> = pieces.iter().flat_map(|piece| piece.chunks(LONGEST_WRITE)).map(IoSlice::new).collect();
     fill(path, Some(pieces.iter().map(|piece| piece.len()).sum()), |mut file| {
         let mut rest = &mut pieces[..];
         while !rest.is_empty() {
@@ -41,12 +45,36 @@ pub(crate) fn gathered(path: &Path, pieces: &[&[u8]]) -> Result<()> {
     })
 }
 
-fn fill(path: &Path, length: Option<usize>, write: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
+/// A file that takes no more once a signal is waiting.
+struct Stoppable<'a>(&'a File);
+
+impl Write for Stoppable<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        signals::check()?;
+        self.0.write(bytes)
+    }
+
+    fn write_vectored(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
+        signals::check()?;
+        let mut length = 0;
+        let last = pieces.iter().take(MOST_PIECES).position(|piece| {
+            length += piece.len();
+            length >= LONGEST_WRITE
+        });
+        self.0.write_vectored(last.map_or(pieces, |last| &pieces[..=last]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+fn fill(path: &Path, length: Option<usize>, write: impl FnOnce(Stoppable) -> io::Result<()>) -> Result<()> {
     let written = if is_stream(path) {
-        let stream = File::options().append(true).open(path).and_then(|file| write(&file));
+        let stream = File::options().append(true).open(path).and_then(|file| write(Stoppable(&file)));
         stream.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     } else {
-        replace(&destination(path), length, write)
+        signals::held_back(|| replace(&destination(path), length, write))
     };
     written.map_err(|error| cannot_write(path, &error))
 }
@@ -56,7 +84,7 @@ pub(crate) fn check_writable(path: &Path) -> Result<()> {
     if is_stream(path) {
         return Ok(());
     }
-    temporary_beside(&destination(path)).map(drop).map_err(|error| cannot_write(path, &error))
+    signals::held_back(|| temporary_beside(&destination(path)).map(drop)).map_err(|error| cannot_write(path, &error))
 }
 
 /// Creates the folder and its parents, unless they exist.
@@ -95,13 +123,13 @@ fn temporary_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
     tempfile::Builder::new().prefix(".graph-transforms-").make_in(folder, |name| File::create_new(name))
 }
 
-fn replace(path: &Path, length: Option<usize>, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+fn replace(path: &Path, length: Option<usize>, write: impl FnOnce(Stoppable) -> io::Result<()>) -> io::Result<()> {
     let temporary = temporary_beside(path)?;
     if let Ok(existing) = fs::metadata(path) {
         temporary.as_file().set_permissions(existing.permissions())?;
     }
     length.into_iter().for_each(|length| reserve(temporary.as_file(), length));
-    write(temporary.as_file())?;
+    write(Stoppable(temporary.as_file()))?;
     temporary.persist(path)?;
     Ok(())
 }

@@ -61,7 +61,7 @@ impl ModelFile {
     /// Reads a graph, a `.meta` file, or a SavedModel by its folder or its file.
     pub fn open(path: &Path, warnings: &mut Vec<String>) -> Result<Self> {
         let path = if path.is_dir() { file_in(path)? } else { path.into() };
-        Self::parse(map::read(&path)?, path, warnings)
+        Self::parse(map::read_replaceable(&path)?, path, warnings)
     }
 
     pub fn parse(file: Bytes, path: PathBuf, warnings: &mut Vec<String>) -> Result<Self> {

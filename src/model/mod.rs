@@ -18,6 +18,8 @@ use crate::graph::Graph;
 use crate::io::checkpoint::Checkpoint;
 use crate::io::format::Container;
 use crate::io::saved_model::{MetaGraph, ModelFile};
+use crate::tensor::Shape;
+use crate::transforms::interface::set_input_shape::declare_shape;
 use crate::{Error, Result, io};
 
 /// What to take from a model. Names may end in an output number, as in `queue:1`, or be a signature's keys.
@@ -28,6 +30,9 @@ pub struct LoadOptions {
     pub inputs: Vec<String>,
     /// The tensors that will be fetched. Default: the signature's.
     pub outputs: Vec<String>,
+    /// The shapes of some inputs, in place of those that the model has. A tensor in the middle of the graph must be one
+    /// of `inputs`, and becomes a placeholder.
+    pub input_shapes: Vec<(String, Shape)>,
     /// The tags of a SavedModel's graph. Default: `serve`, or those of the only graph.
     pub tags: Vec<String>,
     /// A SavedModel's signature. Default: `serving_default`, or the only one.
@@ -79,18 +84,24 @@ impl Model {
     fn from_file(file: &ModelFile, label: &Path, options: &LoadOptions, warnings: Vec<String>) -> Result<Self> {
         let meta = signature::choose_meta_graph(file, &options.tags).map_err(|error| error.within(label.display()))?;
         let mut model = Self::as_saved(file, meta, warnings)?;
-        model.prepare(file, meta, options)?;
+        let interface = model.prepare(file, meta, options)?;
+        model.declare_input_shapes(&interface, &options.input_shapes)?;
         Ok(model)
     }
 
-    /// Loads a model to describe it. One that is broken or cannot be frozen is given as it was saved.
+    /// Loads a model to describe it. One that is broken or cannot be frozen is given as it was saved, unless shapes are
+    /// to be declared in it.
     pub(crate) fn load_unchecked(path: &Path, options: &LoadOptions) -> Result<Self> {
+        if !options.input_shapes.is_empty() {
+            return Self::load(path, options);
+        }
         let mut warnings = Vec::new();
         let file = ModelFile::open(path, &mut warnings)?;
         let named = |error: Error| error.within(path.display());
-        let meta = signature::choose_meta_graph(&file, &options.tags)
-            .or_else(|error| file.meta_graphs.first().filter(|_| options.tags.is_empty()).ok_or(error))
-            .map_err(named)?;
+        let meta = match (signature::choose_meta_graph(&file, &options.tags), file.meta_graphs.first()) {
+            (Err(_), Some(first)) if options.tags.is_empty() => first,
+            (chosen, _) => chosen.map_err(named)?,
+        };
         if options.signature.is_some() {
             signature::choose_signature(meta, options).map_err(named)?;
         }
@@ -98,7 +109,7 @@ impl Model {
         if file.own_checkpoint().is_some() || options.input_checkpoint.is_some() {
             let mut frozen = saved.clone();
             match frozen.prepare(&file, meta, options) {
-                Ok(()) => return Ok(frozen),
+                Ok(_) => return Ok(frozen),
                 Err(Error::Interrupted) => return Err(Error::Interrupted),
                 Err(error) => saved.warnings.push(format!("the graph is shown as it was saved, not frozen: {error}")),
             }
@@ -109,35 +120,39 @@ impl Model {
     fn as_saved(file: &ModelFile, meta: &MetaGraph, mut warnings: Vec<String>) -> Result<Self> {
         let graph = io::decode_graph(&meta.graph, &file.path.display().to_string())?;
         warnings.extend_from_slice(graph.import_repairs());
-        let tagged = file.meta_graphs.iter().filter(|_| file.container == Container::SavedModel);
+        let tagged = if file.container == Container::SavedModel { &file.meta_graphs[..] } else { &[] };
         Ok(Self {
             graph,
             warnings,
-            tagged_graphs: tagged.map(TaggedGraph::new).collect(),
+            tagged_graphs: tagged.iter().map(TaggedGraph::new).collect(),
             saved_variables: Graph::default(),
         })
     }
 
-    fn prepare(&mut self, file: &ModelFile, meta: &MetaGraph, options: &LoadOptions) -> Result<()> {
+    fn prepare(&mut self, file: &ModelFile, meta: &MetaGraph, options: &LoadOptions) -> Result<Interface> {
         let Self { graph, warnings, saved_variables, .. } = self;
         let named = |error: Error| error.within(file.path.display());
         graph.validate().map_err(named)?;
         let checkpoint = options.input_checkpoint.clone().or_else(|| file.own_checkpoint());
         let freezing = checkpoint.map(|checkpoint| (checkpoint, Setup::find(graph, meta)));
-        for (_, variable) in freezing.iter().flat_map(|_| graph.nodes()).filter(|(_, node)| node.is_variable()) {
-            saved_variables.add_copy(variable.name(), variable);
+        if freezing.is_some() {
+            for (_, variable) in graph.nodes().filter(|(_, node)| node.is_variable()) {
+                saved_variables.add_copy(variable.name(), variable);
+            }
         }
         let has_signature = file.container == Container::SavedModel || options.signature.is_some();
         let chosen = if has_signature { signature::choose_signature(meta, options).map_err(named)? } else { None };
-        let Interface { inputs, outputs } = match chosen {
+        let interface = match chosen {
             Some(chosen) => signature::apply(graph, chosen, options, warnings).map_err(named)?,
-            None => Interface { inputs: options.inputs.clone(), outputs: options.outputs.clone() },
+            None => Interface { inputs: options.inputs.clone(), outputs: options.outputs.clone(), keys: Vec::new() },
         };
+        let Interface { inputs, outputs, .. } = &interface;
         let Some((checkpoint, setup)) = freezing else {
             if file.container == Container::MetaGraphDef && graph.nodes().any(|(_, node)| node.is_variable()) {
                 warnings.push("the graph's variables have no values; give --input_checkpoint to freeze them".into());
             }
-            return graph.declare(&inputs, &outputs);
+            graph.declare(inputs, outputs)?;
+            return Ok(interface);
         };
         if options.input_checkpoint.is_some() {
             // A wrong path is a mistake even where no variable is needed.
@@ -151,10 +166,25 @@ impl Model {
 
         // A name may be that of a node within a function, which is in the graph only once its call is inlined.
         let present = |names: &[String]| names.iter().filter(|name| graph.port(name).is_ok()).cloned().collect();
-        let (present_inputs, present_outputs): (Vec<_>, Vec<_>) = (present(&inputs), present(&outputs));
+        let (present_inputs, present_outputs): (Vec<_>, Vec<_>) = (present(inputs), present(outputs));
         graph.declare(&present_inputs, &present_outputs)?;
         setup.flatten(graph, present_inputs.len() < inputs.len() || present_outputs.len() < outputs.len())?;
-        graph.declare(&inputs, &outputs)?;
-        setup.freeze(graph, &checkpoint, warnings)
+        graph.declare(inputs, outputs)?;
+        setup.freeze(graph, &checkpoint, warnings)?;
+        Ok(interface)
+    }
+
+    fn declare_input_shapes(&mut self, interface: &Interface, shapes: &[(String, Shape)]) -> Result<()> {
+        let mut declared = Vec::new();
+        for (given, shape) in shapes {
+            for name in interface.tensors_called(given) {
+                if self.graph.was_left_out(name) {
+                    self.warnings.push(format!("`{given}` is given a shape, but the outputs do not need it"));
+                } else {
+                    declared.push((self.graph.port(name).map_err(|error| error.within("input shape"))?, shape.clone()));
+                }
+            }
+        }
+        declared.into_iter().try_for_each(|(port, shape)| declare_shape(&mut self.graph, port, shape))
     }
 }

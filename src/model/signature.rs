@@ -4,11 +4,11 @@ use tensorflow_protos::SignatureDef;
 
 use super::LoadOptions;
 use super::contents::{Signature, SignatureTensor};
-use crate::analysis::through_identities;
+use crate::analysis::{Analysis, through_identities};
 use crate::graph::{Graph, NodeId, Port};
 use crate::io::saved_model::{MetaGraph, ModelFile};
 use crate::ops::Operation;
-use crate::support::HashSet;
+use crate::support::{HashSet, IndexMap};
 use crate::tensor::{Constant, DType};
 use crate::{Error, Result};
 
@@ -24,7 +24,7 @@ fn listed(choices: impl Iterator<Item = String>) -> String {
 pub(super) fn choose_meta_graph<'a>(file: &'a ModelFile, tags: &[String]) -> Result<&'a MetaGraph> {
     let wanted = if tags.is_empty() { &[DEFAULT_TAG.to_owned()] } else { tags };
     let fits = |meta: &&MetaGraph| meta.tags().iter().collect::<HashSet<_>>() == wanted.iter().collect();
-    let only = file.meta_graphs.first().filter(|_| tags.is_empty() && file.meta_graphs.len() == 1);
+    let only = if tags.is_empty() && file.meta_graphs.len() == 1 { file.meta_graphs.first() } else { None };
     file.meta_graphs.iter().find(fits).or(only).ok_or_else(|| {
         let present = listed(file.meta_graphs.iter().map(|meta| meta.tags().join(",")).filter(|it| !it.is_empty()));
         Error::Usage(format!("no graph has the tags `{}`; the choices for --tags are: {present}", wanted.join(",")))
@@ -37,7 +37,8 @@ pub(super) fn choose_signature<'a>(
     options: &LoadOptions,
 ) -> Result<Option<(&'a str, &'a SignatureDef)>> {
     let wanted = options.signature.as_deref().unwrap_or(DEFAULT_SIGNATURE);
-    let only = meta.signatures().next().filter(|_| options.signature.is_none() && meta.signatures().count() == 1);
+    let takes_the_only_one = options.signature.is_none() && meta.signatures().count() == 1;
+    let only = if takes_the_only_one { meta.signatures().next() } else { None };
     let chosen = meta.signatures().find(|(name, _)| *name == wanted).or(only);
     if chosen.is_some() || (options.signature.is_none() && !options.outputs.is_empty()) {
         return Ok(chosen);
@@ -51,6 +52,17 @@ pub(super) fn choose_signature<'a>(
 pub(super) struct Interface {
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
+    /// Each of the signature's input keys with the name of a tensor that stands for it.
+    pub keys: Vec<(String, String)>,
+}
+
+impl Interface {
+    /// The tensors that a user's name stands for: several if it is one of the keys that share a tensor.
+    pub fn tensors_called<'a>(&'a self, name: &'a str) -> Vec<&'a str> {
+        let keyed = self.keys.iter().filter(|(key, _)| names_key(name, key));
+        let tensors: Vec<_> = keyed.map(|(_, tensor)| tensor.as_str()).collect();
+        if tensors.is_empty() { vec![name] } else { tensors }
+    }
 }
 
 /// Gives each key a node of its name. Of the names in `options`, keys count before nodes, and nodes keep their names.
@@ -66,7 +78,6 @@ pub(super) fn apply(
         ports.collect::<Result<Vec<_>>>().map_err(|error| error.within(format_args!("signature `{name}`")))
     };
     let (input_ports, output_ports) = (locate(&signature.inputs)?, locate(&signature.outputs)?);
-    let is_among = |names: &[String], key: &str| names.iter().any(|name| names_key(name, key));
     let is_key = |name: &str| signature.inputs.iter().chain(&signature.outputs).any(|it| names_key(name, &it.key));
     let named_nodes = options.inputs.iter().chain(&options.outputs).filter(|name| !is_key(name));
     let named_nodes: HashSet<_> = named_nodes.filter_map(|name| graph.port(name).ok()).collect();
@@ -75,41 +86,41 @@ pub(super) fn apply(
     let mut outputs = Vec::new();
     for (tensor, port) in signature.outputs.iter().zip(output_ports) {
         let is_named_so = port.index == 0 && graph[port.node].name() == tensor.key;
-        if options.outputs.is_empty() || is_among(&options.outputs, &tensor.key) {
+        if is_wanted(&options.outputs, &tensor.key) {
             let identity = Operation::new("Identity").with("T", dtype_of(graph, port, tensor));
             outputs.push((&tensor.key, if is_named_so { port.node } else { graph.add("output", identity, [port]) }));
         }
     }
-    let (mut inputs, mut required) = (Vec::new(), Vec::new());
+    let mut keys_by_tensor: IndexMap<Port, Vec<&SignatureTensor>> = IndexMap::default();
     for (tensor, port) in signature.inputs.iter().zip(input_ports) {
-        let is_wanted = options.inputs.is_empty() || is_among(&options.inputs, &tensor.key);
-        if named_nodes.contains(&port) {
-            graph.add_alias(&tensor.key, port);
-            required.push(port);
-        } else if is_wanted || graph[port.node].is_placeholder() {
-            let default = stored.defaults.get(&tensor.key).map(Constant::from_message).transpose()?;
-            let id = placeholder(graph, port, tensor, default);
-            graph.add_alias(&graph.port_name(port), id.into());
-            inputs.push((&tensor.key, id));
-            required.extend((graph[id].op() != "PlaceholderWithDefault").then_some(id.port(0)));
+        keys_by_tensor.entry(port).or_default().push(tensor);
+    }
+    let (mut inputs, mut fed, mut keys) = (Vec::new(), Vec::new(), Vec::new());
+    for (port, sharing) in keys_by_tensor {
+        let mut wanted: Vec<_> = sharing.iter().copied().filter(|it| is_wanted(&options.inputs, &it.key)).collect();
+        if wanted.is_empty() && graph[port.node].is_placeholder() {
+            wanted.clone_from(&sharing);
         }
+        let ports = if named_nodes.contains(&port) {
+            vec![port]
+        } else {
+            let ids = placeholders(graph, port, &wanted, stored)?;
+            inputs.extend(wanted.iter().map(|tensor| &tensor.key).zip(ids.iter().copied()));
+            ids.into_iter().map(Port::from).collect()
+        };
+        let Some(&first) = ports.first() else { continue };
+        if options.inputs.is_empty() {
+            graph.keep_default(first.node);
+        }
+        graph.add_alias(&graph.port_name(port), first);
+        for tensor in sharing {
+            graph.add_alias(&tensor.key, first);
+            keys.extend(ports.iter().map(|&port| (&tensor.key, port)));
+        }
+        fed.extend(ports);
     }
 
-    let mut settled = HashSet::default();
-    for &(key, id) in inputs.iter().chain(&outputs) {
-        let name = node_name(key);
-        if let Some(other) = graph.find(&name).filter(|other| *other != id && !settled.contains(other)) {
-            graph.rename(other, &format!("{name}/original"));
-        }
-        graph.rename(id, &name);
-        settled.insert(id);
-        if graph[id].name() != key {
-            warnings.push(format!(
-                "the signature's key `{key}` is taken or not valid as a name; it is `{}`",
-                graph[id].name()
-            ));
-        }
-    }
+    name_by_keys(graph, inputs.iter().chain(&outputs).copied(), warnings);
     let resolve = |given: &[String], keys: &[(&String, NodeId)], all: Vec<Port>| -> Vec<String> {
         let resolved =
             |name: &String| keys.iter().find(|(key, _)| names_key(name, key)).map(|&(_, id)| graph[id].name());
@@ -119,9 +130,31 @@ pub(super) fn apply(
         }
     };
     Ok(Interface {
-        inputs: resolve(&options.inputs, &inputs, required),
+        inputs: resolve(&options.inputs, &inputs, fed),
         outputs: resolve(&options.outputs, &outputs, outputs.iter().map(|&(_, id)| id.into()).collect()),
+        keys: keys.into_iter().map(|(key, port)| (key.clone(), graph.port_name(port))).collect(),
     })
+}
+
+fn name_by_keys<'a>(graph: &mut Graph, nodes: impl Iterator<Item = (&'a String, NodeId)>, warnings: &mut Vec<String>) {
+    let mut settled = HashSet::default();
+    for (key, id) in nodes {
+        let name = node_name(key);
+        if let Some(other) = graph.find(&name).filter(|other| *other != id && !settled.contains(other)) {
+            graph.rename(other, &format!("{name}/original"));
+        }
+        graph.rename(id, &name);
+        settled.insert(id);
+        let name = graph[id].name();
+        if name != key {
+            warnings.push(format!("the signature's key `{key}` is taken or not valid as a name; it is `{name}`"));
+        }
+    }
+}
+
+/// With no names given, every key is wanted.
+fn is_wanted(names: &[String], key: &str) -> bool {
+    names.is_empty() || names.iter().any(|name| names_key(name, key))
 }
 
 fn names_key(name: &str, key: &str) -> bool {
@@ -142,6 +175,30 @@ fn node_name(key: &str) -> String {
 fn dtype_of(graph: &Graph, port: Port, declared: &SignatureTensor) -> DType {
     let dtypes = graph[port.node].operation().output_dtypes();
     dtypes.and_then(|dtypes| *dtypes.get(port.index as usize)?).unwrap_or(declared.dtype)
+}
+
+/// A placeholder for each of the keys of one tensor. Each defaults to the one before, so that any of them can be fed.
+fn placeholders(
+    graph: &mut Graph,
+    port: Port,
+    keys: &[&SignatureTensor],
+    stored: &SignatureDef,
+) -> Result<Vec<NodeId>> {
+    let Some((tensor, others)) = keys.split_first() else { return Ok(Vec::new()) };
+    let default = keys.iter().find_map(|it| stored.defaults.get(&it.key)).map(Constant::from_message).transpose()?;
+    let first = placeholder(graph, port, tensor, default);
+    let operation = Operation::new("PlaceholderWithDefault")
+        .with("dtype", dtype_of(graph, first.into(), tensor))
+        .with("shape", Analysis::default().view(graph).shape(first.into()));
+    let mut ids = vec![first];
+    for _ in others {
+        let (before, id) = (ids[ids.len() - 1].into(), graph.add("input", operation.clone(), []));
+        graph.redirect(before, id.into());
+        graph.set_inputs(id, [before]);
+        graph.keep_default(id);
+        ids.push(id);
+    }
+    Ok(ids)
 }
 
 /// The placeholder for an input. A default stays only if it is a constant, and not, say, an input pipeline.

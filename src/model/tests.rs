@@ -1,8 +1,12 @@
 use std::fs;
 
+use prost::Message;
 use serde::Deserialize;
+use tensorflow_protos::tensor_info::Encoding;
+use tensorflow_protos::{GraphDef, MetaGraphDef, SavedModel, SignatureDef, TensorInfo};
 
 use super::*;
+use crate::graph::Port;
 use crate::graph::testing::{graph, tensor};
 use crate::interpreter::run;
 use crate::report::Summary;
@@ -47,6 +51,34 @@ fn with_bundle(text: &str, outputs: &str) -> Result<Model> {
     let (path, input_checkpoint) = (folder.path().join("graph.pb"), Some(sample("../checkpoints/bundle")));
     fs::write(&path, graph(text).encode().unwrap().to_vec()).unwrap();
     Model::load(&path, &LoadOptions { outputs: names(outputs), input_checkpoint, ..Default::default() })
+}
+
+/// Loads a SavedModel with these keys and tensors in its signature, and the sample checkpoint.
+fn saved_model(text: &str, inputs: &[(&str, &str)], init_op: Option<&str>, options: LoadOptions) -> Result<Model> {
+    let tensors = |pairs: &[(&str, &str)]| {
+        let info = |name: &str| TensorInfo { encoding: Some(Encoding::Name(name.into())), ..Default::default() };
+        pairs.iter().map(|&(key, name)| (key.to_owned(), info(name))).collect()
+    };
+    let signature = |inputs, output| SignatureDef { inputs, outputs: tensors(&[("y", output)]), ..Default::default() };
+    let mut meta = MetaGraphDef {
+        graph_def: Some(GraphDef::decode(&graph(text).encode().unwrap().to_vec()[..]).unwrap()),
+        signature_def: [("serving_default".into(), signature(tensors(inputs), "y"))].into(),
+        ..Default::default()
+    };
+    meta.signature_def.extend(init_op.map(|op| ("__saved_model_init_op".into(), signature(tensors(&[]), op))));
+    let folder = tempfile::tempdir().unwrap();
+    let file = SavedModel { saved_model_schema_version: 1, meta_graphs: vec![meta] };
+    fs::write(folder.path().join("saved_model.pb"), file.encode_to_vec()).unwrap();
+    let options = LoadOptions { input_checkpoint: Some(sample("../checkpoints/bundle")), ..options };
+    Model::load_into_memory(folder.path(), &options)
+}
+
+fn shaped(name: &str, shape: &str) -> LoadOptions {
+    LoadOptions { input_shapes: vec![(name.into(), shape.parse().unwrap())], ..Default::default() }
+}
+
+fn optimized(model: Result<Model>) -> Graph {
+    try_on(model.unwrap().graph, "optimize_for_inference").unwrap().0
 }
 
 #[track_caller]
@@ -141,6 +173,47 @@ fn keys_name_the_interface_and_other_nodes_move() {
     assert_eq!((graph.list_ports(graph.inputs()), graph.list_ports(graph.outputs())), ("`x`".into(), "`mean`".into()));
     assert_eq!(graph[graph.find("mean/original").unwrap()].op(), "Const");
     assert!(!ops(&graph).contains("MatMul"));
+}
+
+const NEGATION: &str = "x = Placeholder() dtype=float shape=shape[?,2]\ny = Neg(x) T=float";
+
+#[test]
+fn any_of_the_keys_that_share_a_tensor_can_be_fed() {
+    let keys = [("a", "x:0"), ("b", "x:0"), ("c", "x:0")];
+    let graph = optimized(saved_model(NEGATION, &keys, None, LoadOptions::default()));
+    assert_eq!(graph.list_ports(graph.inputs()), "`a`, `b`, `c`");
+    for (key, _) in keys {
+        assert_eq!(run(&graph, &[(key, tensor(X))], &["y"]).unwrap(), [tensor("float[2,2] {-1, 2, -0.5, -3}")]);
+        let alone = saved_model(NEGATION, &keys, None, LoadOptions { inputs: names(key), ..Default::default() });
+        let alone = optimized(alone);
+        assert_eq!((alone[alone.find(key).unwrap()].op(), alone.inputs().len()), ("Placeholder", 1));
+    }
+}
+
+#[test]
+fn an_input_with_a_default_is_an_input_and_keeps_it() {
+    let text = "two = float[] {2.0}\nx = PlaceholderWithDefault(two) dtype=float shape=shape[]\ny = Neg(x) T=float";
+    let graph = optimized(saved_model(text, &[("gain", "x:0")], None, LoadOptions::default()));
+    assert_eq!(graph.list_ports(graph.inputs()), "`gain`");
+    assert_eq!(run(&graph, &[], &["y"]).unwrap(), [Tensor::scalar(-2f32)]);
+    assert_eq!(run(&graph, &[("gain", Tensor::scalar(3f32))], &["y"]).unwrap(), [Tensor::scalar(-3f32)]);
+}
+
+#[test]
+fn a_shape_is_declared_by_key_by_node_or_at_a_cut() {
+    let shapes = |model: Result<Model>| {
+        let graph = model.unwrap().graph;
+        let shape = |port: &Port| graph[port.node].attr("shape").unwrap().shape().unwrap().to_string();
+        graph.inputs().iter().map(shape).collect::<Vec<_>>()
+    };
+    assert_eq!(shapes(saved_model(NEGATION, &[("a b", "x:0")], None, shaped("a b", "7,-1"))), ["[7,?]"]);
+    assert_eq!(shapes(saved_model(NEGATION, &[("a", "x:0")], None, shaped("x:0", ""))), ["[]"]);
+    assert_eq!(shapes(saved_model(NEGATION, &[("a", "x"), ("b", "x")], None, shaped("b", "3,2"))), ["[3,2]"; 2]);
+    let facenet = sample("../facenet_small.pb");
+    let cut = LoadOptions { inputs: names("input"), ..shaped("input", "3,24,24,3") };
+    assert_eq!(shapes(Model::load(&facenet, &cut)), ["[3,24,24,3]"]);
+    assert_refused(Model::load(&facenet, &shaped("input", "3,24,24,3")), &["`input`", "inputs"]);
+    assert_refused(Model::load(&facenet, &shaped("inptu", "3")), &["input shape", "did you mean `input`"]);
 }
 
 #[test]

@@ -48,7 +48,8 @@ pub(super) fn choose(
     outputs: &[Port],
     options: &VerifyOptions,
 ) -> Result<Vec<Input>> {
-    let mut sources: IndexMap<Port, Option<Source>> = original.inputs().iter().map(|&port| (port, None)).collect();
+    let marked = original.inputs().iter().filter(|&&port| !takes_its_default(original, port, options));
+    let mut sources: IndexMap<Port, Option<Source>> = marked.map(|&port| (port, None)).collect();
     for (name, value) in options.values.iter().filter(|(name, _)| !name.is_empty()) {
         sources.insert(original.port(name)?, Some(Source::Given(value.clone())));
     }
@@ -63,7 +64,10 @@ pub(super) fn choose(
     }
     sources.retain(|port, _| needed[port.node.index()] || outputs.contains(port));
     for (_, value) in options.values.iter().filter(|(name, _)| name.is_empty()) {
-        let open: Vec<_> = sources.iter_mut().filter(|(_, source)| source.is_none()).collect();
+        let mut open: Vec<_> = sources.iter_mut().filter(|(_, source)| source.is_none()).collect();
+        if open.len() > 1 {
+            open.retain(|(port, _)| !original.is_optional_input(port.node));
+        }
         let names: Vec<_> = open.iter().map(|(port, _)| original.port_name(**port)).collect();
         let Ok([(_, source)]) = <[_; 1]>::try_from(open) else {
             return Err(Error::Usage(format!(
@@ -89,6 +93,13 @@ pub(super) fn choose(
     let input =
         |(port, source)| Input::new(original.port_name(port), source, shapes.get(&port).copied(), views, options);
     sources.into_iter().map(input).collect()
+}
+
+/// An optional input is left unfed if nothing tells its rank.
+fn takes_its_default(graph: &Graph, input: Port, options: &VerifyOptions) -> bool {
+    graph.is_optional_input(input.node)
+        && graph[input.node].attr("shape").and_then(|shape| shape.shape()?.rank()).is_none()
+        && options.shapes.iter().all(|(name, _)| graph.port(name) != Ok(input))
 }
 
 /// A file keeps no record of `freeze_inputs`, but may have a constant where the original has a placeholder.

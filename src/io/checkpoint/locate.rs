@@ -23,7 +23,8 @@ pub(super) fn tables(path: &Path) -> Result<Vec<PathBuf>> {
         return in_folder(folder_of(path));
     }
     let prefix = path.with_file_name(prefix_of(&name));
-    at_prefix(path).filter(|_| !path.is_file()).or_else(|| at_prefix(&prefix)).ok_or_else(|| {
+    let as_given = if path.is_file() { None } else { at_prefix(path) };
+    as_given.or_else(|| at_prefix(&prefix)).ok_or_else(|| {
         let hint = did_you_mean(&name, bundles_in(folder_of(path)).iter().map(String::as_str));
         Error::file(path, format!("no such checkpoint: {} is missing{hint}", suffixed(&prefix, ".index").display()))
     })
@@ -55,11 +56,10 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
         let state = text::to_wire(&map::read(&state_file)?, "tensorflow.CheckpointState", &mut Vec::new());
         let state = state.map_err(|error| error.within(state_file.display()))?;
         let latest = CheckpointState::decode(&state[..]).map_err(|error| Error::file(&state_file, error))?;
-        // The path is often that of the machine that trained the model, so the folder itself is tried first.
         let latest = prefix_of(&latest.model_checkpoint_path);
-        let name = latest.rsplit(['/', '\\']).next().unwrap_or(latest);
-        return [name, latest].iter().find_map(|prefix| at_prefix(&folder.join(prefix))).ok_or_else(|| {
-            Error::file(&state_file, format!("it names the checkpoint `{latest}`, whose files are missing"))
+        return places(folder, latest).iter().find_map(|prefix| at_prefix(prefix)).ok_or_else(|| {
+            let problem = format!("it names the checkpoint `{latest}`, whose files are missing");
+            Error::file(&state_file, format!("{problem}; give a checkpoint's own prefix instead of the folder"))
         });
     }
     match &bundles_in(folder)[..] {
@@ -67,6 +67,29 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
             .ok_or_else(|| Error::file(folder, "the folder holds no `checkpoint` file and no .index file")),
         [only] => Ok(vec![suffixed(&folder.join(only), ".index")]),
         several => Err(Error::file(folder, format!("name one of its checkpoints: {}", several.join(", ")))),
+    }
+}
+
+/// Where the checkpoint that a state file in `folder` names may be, best first.
+///
+/// A relative path starts at the folder, as for TensorFlow, or, in old files, somewhere above it. An absolute one is often
+/// that of the machine that trained the model, so its end is looked for in the folder first: what follows the folder's
+/// own name, or else as much as there are subfolders for.
+fn places(folder: &Path, latest: &str) -> Vec<PathBuf> {
+    let (subfolders, name) = latest.rsplit_once(['/', '\\']).unwrap_or(("", latest));
+    let subfolders: Vec<_> = subfolders.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
+    let place = |start: usize| subfolders[start..].iter().fold(folder.to_owned(), |path, part| path.join(part));
+    let from = |start: usize| place(start).join(name);
+    let has_drive = subfolders.first().is_some_and(|first| first.ends_with(':'));
+    let is_absolute = has_drive || latest.starts_with(['/', '\\']);
+    let own_name = folder.canonicalize().ok().and_then(|path| Some(path.file_name()?.to_str()?.to_owned()));
+    let below_own_name = subfolders.iter().rposition(|part| Some(*part) == own_name.as_deref()).map(|own| own + 1);
+    // A subfolder that is there, but has lost the checkpoint, is no reason to take the one above it.
+    let longest_end = (usize::from(has_drive)..=subfolders.len()).find(|&start| place(start).is_dir());
+    if is_absolute {
+        below_own_name.or(longest_end).map(from).into_iter().chain([folder.join(latest)]).collect()
+    } else {
+        std::iter::once(0).chain(below_own_name).map(from).collect()
     }
 }
 
@@ -89,4 +112,39 @@ fn suffixed(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_state_file_leads_to_the_subfolder_that_it_names() {
+        let top = tempfile::tempdir().unwrap();
+        let folder = top.path().join("run");
+        fs::create_dir_all(folder.join("best")).unwrap();
+        fs::create_dir_all(folder.join("empty")).unwrap();
+        for file in ["model.index", "best/model.index"] {
+            fs::write(folder.join(file), "").unwrap();
+        }
+        let cases = [
+            ("model", Some("model.index")),
+            ("best/model", Some("best/model.index")),
+            ("./best/model", Some("best/model.index")),
+            ("/elsewhere/run/best/model", Some("best/model.index")),
+            ("/elsewhere/renamed/best/model", Some("best/model.index")),
+            ("/elsewhere/best/run/model", Some("model.index")),
+            (r"C:\\work\\renamed\\model", Some("model.index")),
+            ("logs/run/model", Some("model.index")),
+            ("empty/model", None),
+            ("gone/model", None),
+            ("/elsewhere/run/gone/model", None),
+        ];
+        for (named, expected) in cases {
+            fs::write(folder.join(STATE_FILE), format!("model_checkpoint_path: '{named}'")).unwrap();
+            assert_eq!(tables(&folder).ok(), expected.map(|file| vec![folder.join(file)]), "{named}");
+        }
+    }
 }

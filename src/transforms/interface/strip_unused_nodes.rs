@@ -43,7 +43,8 @@ fn cuttable(graph: &Graph, log: &mut Log) -> IndexSet<NodeId> {
     let is_placeholder = |id: NodeId| matches!(graph[id].op(), "Placeholder" | "PlaceholderV2");
     let is_bundle = |id: NodeId| graph[id].op() == "IdentityN" && graph[id].predecessors().all(is_placeholder);
     let fed = graph.inputs().iter().map(|port| port.node);
-    let mut cuts: IndexSet<_> = fed.filter(|&id| !is_placeholder(id) && !is_bundle(id)).collect();
+    let mut cuts: IndexSet<_> =
+        fed.filter(|&id| !is_placeholder(id) && !is_bundle(id) && !graph.is_optional_input(id)).collect();
     while cuts.iter().any(|&id| graph.output_count(id) != Some(1)) {
         let roots = graph.outputs().iter().chain(graph.inputs()).map(|port| port.node);
         let needed = graph.upstream(roots, |id| !cuts.contains(&id));
