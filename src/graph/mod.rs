@@ -114,6 +114,11 @@ impl Graph {
         self.nodes.len()
     }
 
+    /// The bytes that the values of its `Const` nodes take in a file, not counting those in functions.
+    pub(crate) fn constant_bytes(&self) -> usize {
+        self.nodes().filter_map(|(_, node)| node.constant()).map(|value| value.stored_len()).sum()
+    }
+
     /// The version of the TensorFlow that wrote the graph; 0 if it does not say.
     pub(crate) fn producer(&self) -> i32 {
         self.producer

@@ -17,6 +17,8 @@ pub(super) struct Collection {
     items: Vec<Option<Tensor>>,
     /// Writing may lengthen it up to this.
     capacity: usize,
+    /// The bytes of the items that are set.
+    item_bytes: usize,
 }
 
 fn index_of(number: i64) -> TensorResult<usize> {
@@ -70,7 +72,28 @@ fn checked_length(length: usize) -> TensorResult<usize> {
 
 impl Collection {
     fn new(dtype: DType, element_shape: Shape, length: usize) -> TensorResult<Self> {
-        Ok(Self { dtype, element_shape, items: vec![None; checked_length(length)?], capacity: usize::MAX })
+        Ok(Self {
+            dtype,
+            element_shape,
+            items: vec![None; checked_length(length)?],
+            capacity: usize::MAX,
+            item_bytes: 0,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    /// The memory that it takes, if it shares no item.
+    pub fn byte_len(&self) -> usize {
+        self.item_bytes + self.items.len() * size_of::<Option<Tensor>>()
+    }
+
+    fn resize(&mut self, length: usize) -> TensorResult<()> {
+        self.item_bytes -= self.items.iter().skip(length).flatten().map(Tensor::byte_len).sum::<usize>();
+        self.items.resize(checked_length(length)?, None);
+        Ok(())
     }
 
     fn length(&self) -> Value {
@@ -86,9 +109,10 @@ impl Collection {
         ensure!(fits, "the items are {}{}, not {}{}", self.dtype, self.element_shape, item.dtype(), item.shape());
         ensure!(index < self.capacity, "the index {index} is past the size {}", self.capacity);
         if index >= self.items.len() {
-            self.items.resize(checked_length(index + 1)?, None);
+            self.resize(index + 1)?;
         }
-        self.items[index] = Some(item);
+        self.item_bytes += item.byte_len();
+        self.item_bytes -= self.items[index].replace(item).map_or(0, |old| old.byte_len());
         Ok(())
     }
 
@@ -205,7 +229,7 @@ fn use_list(op: &Operation, mut list: Rc<Collection>, inputs: &[Value]) -> Tenso
         }
         ("TensorListPopBack", [hint]) => {
             let item = list.get(length.saturating_sub(1), &shape(hint)?)?;
-            Rc::make_mut(&mut list).items.pop();
+            Rc::make_mut(&mut list).resize(length - 1)?;
             return Ok(vec![Value::List(list), item]);
         }
         ("TensorListPushBack", [item]) => Rc::make_mut(&mut list).set(length, item.tensor()?.clone())?,
@@ -214,7 +238,7 @@ fn use_list(op: &Operation, mut list: Rc<Collection>, inputs: &[Value]) -> Tenso
             ensure!(place < length || grows, "the index {place} is past the size {length}");
             Rc::make_mut(&mut list).set(place, item.tensor()?.clone())?;
         }
-        ("TensorListResize", [length]) => Rc::make_mut(&mut list).items.resize(checked_length(index(length)?)?, None),
+        ("TensorListResize", [length]) => Rc::make_mut(&mut list).resize(index(length)?)?,
         ("TensorListScatterIntoExistingList", [rows, places]) => {
             Rc::make_mut(&mut list).scatter(Some(indices(places)?), pieces(rows, None)?)?;
         }

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::budget::Budget;
 use super::frames::{ROOT, Step};
 use super::plan::{Instruction, Plan};
 use super::random::Random;
@@ -19,6 +20,7 @@ pub(super) struct Machine<'a> {
     /// By function name, followed by the attributes for a template.
     plans: HashMap<String, Rc<Plan<'a>>>,
     random: Random,
+    budget: Budget,
     steps: usize,
     depth: usize,
 }
@@ -50,8 +52,8 @@ fn run_error(error: TensorError) -> Error {
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(library: &'a Library, seed: u64) -> Self {
-        Self { library, plans: HashMap::default(), random: Random::new(seed), steps: 0, depth: 0 }
+    pub fn new(library: &'a Library, seed: u64, budget: Budget) -> Self {
+        Self { library, plans: HashMap::default(), random: Random::new(seed), budget, steps: 0, depth: 0 }
     }
 
     /// The plan's results, `None` where dead.
@@ -129,6 +131,7 @@ impl<'a> Machine<'a> {
 
     /// The node's outputs, each perhaps dead, or `None` if the node is.
     fn execute(&mut self, state: &mut Activation, node: &Instruction) -> Result<Option<Vec<Option<Value>>>> {
+        self.budget.spend_on_node(node.reads.len() + node.controls.len(), &node.operation).map_err(run_error)?;
         let inputs = node.reads.iter().map(|read| {
             let slot = &mut state.slots[read.slot];
             if read.is_last { slot.take() } else { slot.clone() }
@@ -168,13 +171,28 @@ impl<'a> Machine<'a> {
             }
             "While" | "StatelessWhile" => return self.run_while(op, inputs, &scope()),
             name if op.info().is_none() && self.library.get(name).is_some() => self.function(name, op.attrs())?,
-            _ if Random::draws_for(op) => return self.random.draw(op, &inputs, path()).map_err(run_error),
-            name if name.contains("TensorList") => return collections::list_op(op, inputs).map_err(run_error),
-            name if name.starts_with("TensorArray") => return collections::array_op(op, &inputs).map_err(run_error),
-            _ => return leaf::compute(op, inputs).map_err(run_error),
+            _ => return self.compute_leaf(op, inputs, path).map_err(run_error),
         };
         self.count_step()?;
         self.call(&function, inputs, &scope())
+    }
+
+    /// An op that calls no function.
+    fn compute_leaf(
+        &mut self,
+        op: &Operation,
+        inputs: Vec<Value>,
+        path: &dyn Fn() -> String,
+    ) -> TensorResult<Vec<Value>> {
+        let receipt = self.budget.spend_on_inputs(op, &inputs)?;
+        let outputs = match op.name() {
+            _ if Random::draws_for(op) => self.random.draw(op, &inputs, path()),
+            name if name.contains("TensorList") => collections::list_op(op, inputs),
+            name if name.starts_with("TensorArray") => collections::array_op(op, &inputs),
+            _ => leaf::compute(op, inputs),
+        }?;
+        self.budget.hold(receipt, &outputs)?;
+        Ok(outputs)
     }
 
     fn run_while(&mut self, op: &Operation, mut values: Vec<Value>, scope: &str) -> Result<Vec<Value>> {

@@ -1,5 +1,6 @@
 //! Runs a graph, control flow included, and checks that two graphs compute the same.
 
+mod budget;
 mod collections;
 mod frames;
 mod leaf;
@@ -15,6 +16,7 @@ use crate::graph::{Graph, Port};
 use crate::ops::cast::cast;
 use crate::tensor::{DType, Tensor};
 use crate::{Error, Result};
+use budget::Budget;
 use machine::Machine;
 use plan::Plan;
 pub(crate) use random::renames_random_op;
@@ -47,7 +49,9 @@ pub(crate) fn evaluate(
     feeds.iter().try_for_each(|(port, tensor)| check_feed(graph, *port, tensor))?;
     let plan = Plan::new(graph, &feeds.iter().map(|feed| feed.0).collect::<Vec<_>>(), fetches, &[])?;
     let arguments = feeds.iter().map(|(_, tensor)| Value::Tensor(tensor.clone())).collect();
-    let results = Machine::new(graph.library(), seed).run(&plan, arguments, "")?;
+    let fed_bytes: usize = feeds.iter().map(|(_, tensor)| tensor.byte_len()).sum();
+    let budget = Budget::new(graph.with_bodies().map(Graph::constant_bytes).sum::<usize>() + fed_bytes);
+    let results = Machine::new(graph.library(), seed, budget).run(&plan, arguments, "")?;
     Ok(results.into_iter().map(|result| result?.into_tensor().ok()).collect())
 }
 

@@ -17,6 +17,7 @@ mod oracle;
 mod purity;
 mod registry;
 mod signature;
+mod work;
 
 mod binary;
 mod blocks;

@@ -65,18 +65,20 @@ pub(super) fn parse(text: &str) -> Result<Vec<Call<'_>>, Mistake> {
 }
 
 fn arguments<'a>(input: &mut Input<'a>, transform: &str) -> Result<Vec<(Word<'a>, Word<'a>)>, Mistake> {
-    let unclosed = format!("expected `,` or the `)` that closes `{transform}(`");
-    let mut arguments = Vec::new();
+    let closer = format!("the `)` that closes `{transform}(`");
+    let (mut arguments, mut follows_blank) = (Vec::new(), false);
     while !take(input, ')') {
-        let key = expect(input, identifier, &format!("expected an argument, or the `)` that closes `{transform}(`"))?;
+        let key = expect(input, identifier, &format!("expected an argument, or {closer}"))?;
         if !take(input, '=') {
-            let hint = "a value that holds a comma needs quotes, as in shape=\"1,224,224,3\"";
+            let hint = if follows_blank {
+                format!("or else {closer} before it; a value that holds a blank needs quotes")
+            } else {
+                "a value that holds a comma needs quotes, as in shape=\"1,224,224,3\"".to_owned()
+            };
             return Err(key.mistake(format!("expected `=` after `{}`; {hint}", key.text)));
         }
         arguments.push((key, expect(input, value, "expected a value; if it opens a quote, close that")?));
-        if !take(input, ',') && !input.starts_with(')') {
-            return Err(Mistake { message: unclosed, offset: input.current_token_start() });
-        }
+        follows_blank = !take(input, ',');
     }
     Ok(arguments)
 }

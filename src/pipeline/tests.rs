@@ -10,6 +10,7 @@ fn parse(text: &str) -> Result<Pipeline> {
 fn strings_read_the_same_however_they_are_laid_out() {
     for text in [
         r#"remove_nodes(op=A,op=B) strip_unused_nodes(shape="1,2") fold_switches"#,
+        r#"remove_nodes(op=A op=B) strip_unused_nodes(shape="1,2"type=float) fold_switches"#,
         "\\\n remove_nodes ( op = A ,\r\n op=B, ) \\\n\tstrip_unused_nodes(shape='1,\\\n2'), fold_switches()\n",
     ] {
         let pipeline = parse(text).unwrap();
@@ -32,6 +33,7 @@ fn a_mistake_gets_its_place_and_a_fix() {
         ("strip_unused_nodes(shape=\"1,2)", "close that"),
         ("strip_unused_nodes(type=flot)", "did you mean `float`"),
         ("remove_nodes(op=Identity", "`)`"),
+        ("remove_nodes(op=Identity fold_constants", "`)`"),
         ("remove_nodes", "needs op="),
         ("remove_nodes(op=A, max_inputs=1, max_inputs=2)", "only once"),
         ("fold_constants(ignore_errors=maybe)", "`maybe` is not true or false"),

@@ -12,6 +12,24 @@ pub(crate) const OUTPUTS: usize = 1 << 20;
 pub(crate) const NESTING: usize = 100;
 /// Nodes that inlining may add to one graph.
 pub(crate) const INLINED_NODES: usize = 1_000_000;
+/// A fold may always store a second copy of weights up to this many elements.
+pub(crate) const COPIED_ELEMENTS: usize = 4096;
+/// Larger copies together may take one part in this many of the graph's constants.
+pub(crate) const COPIED_SHARE: usize = 50;
+/// A batch norm fold may spell out up to this many weights that are stored as one value.
+pub(crate) const SPELT_OUT_ELEMENTS: usize = 1 << 22;
+/// Bytes by which folding constants may grow a graph in one step of a pipeline.
+pub(crate) const FOLDED_BYTES: usize = 1 << 28;
+/// Elements read, elements written and arithmetic operations of the folds in one step, for a graph without weights.
+pub(crate) const FOLDING_WORK: u64 = 1 << 30;
+/// What each byte of the graph's constants adds to [`FOLDING_WORK`].
+pub(crate) const FOLDING_WORK_PER_BYTE: u64 = 16;
+/// The same for one run of the interpreter, on a graph without weights or inputs.
+pub(crate) const RUN_WORK: u64 = 1 << 33;
+/// What each byte of constants and inputs adds to [`RUN_WORK`].
+pub(crate) const RUN_WORK_PER_BYTE: u64 = 1 << 15;
+/// Bytes of tensors and lists that the interpreter holds at one time, beyond the size of constants and inputs.
+pub(crate) const RUN_BYTES: usize = 1 << 31;
 /// Loop passes and function calls in one run of the interpreter.
 pub(crate) const RUN_STEPS: usize = 1_000_000;
 /// Depth of loops and calls inside each other in the interpreter.

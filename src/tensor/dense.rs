@@ -1,6 +1,6 @@
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use num_traits::AsPrimitive;
@@ -117,9 +117,22 @@ impl Tensor {
         self.dims.iter().product()
     }
 
+    /// The bytes of all elements; of strings, the bytes of their text.
+    pub(crate) fn byte_len(&self) -> usize {
+        match self.values.downcast_ref::<Vec<Bytes>>() {
+            Some(strings) => strings.iter().map(Bytes::len).fold(0, usize::saturating_add),
+            None => self.len() * self.dtype.size().unwrap_or(0),
+        }
+    }
+
     /// Whether some dimension has size 0.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// A reference that tells whether any tensor still shares these elements, and does not keep them.
+    pub(crate) fn watch(&self) -> Weak<dyn Any + Send + Sync> {
+        Arc::downgrade(&self.values)
     }
 
     /// The elements. A quantized tensor gives the integers that store it.

@@ -1,5 +1,7 @@
 //! Any pipeline keeps the outputs of random nests of conds, loops, calls and arithmetic, and keeps the graph valid.
 
+mod arithmetic;
+
 use std::fmt::Write;
 
 use proptest::prelude::*;

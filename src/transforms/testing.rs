@@ -47,10 +47,11 @@ pub(crate) fn assert_leaves(transforms: &str, text: &str) -> String {
     log.kept().join("\n")
 }
 
-/// Checks with the interpreter that `y` keeps its value, and returns the new graph.
+/// Checks that the transforms edit the graph and, with the interpreter, that `y` keeps its value, and returns the new graph.
 #[track_caller]
 pub(crate) fn assert_same_values(transforms: &str, text: &str) -> Graph {
     let (before, after) = (with_output(text), run(transforms, text).0);
+    assert_ne!(format!("{before:?}"), format!("{after:?}"), "nothing was edited");
     let outcome = verify(&before, &after, &VerifyOptions::default()).unwrap();
     assert!(outcome.passed, "{outcome}\n{after:?}");
     after

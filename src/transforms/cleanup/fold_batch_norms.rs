@@ -1,17 +1,22 @@
 //! Batch norm in any spelling is a scale and a shift per channel, and so is absorbed by the layer before it.
 
+use smallvec::SmallVec;
+
 use super::simplify_arithmetic::{RESHAPES, permutation};
-use crate::graph::{Node, Port};
-use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, Value, View, apply_rules};
+use crate::graph::{Node, NodeId, Port};
+use crate::pattern::{NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, Value, View, apply_rules};
+use crate::support::limits;
 use crate::tensor::{DType, Dim};
 use crate::transforms::Transform;
 use crate::transforms::shared::affine::{ARITHMETIC, Affine, BATCH_NORMS};
-use crate::transforms::shared::linear_layer::{LinearLayer, with_bias};
+use crate::transforms::shared::copies::{CopyAllowance, shared_at};
+use crate::transforms::shared::joining::{Operand, join};
+use crate::transforms::shared::linear_layer::{Grouping, LinearLayer, with_addend, with_bias};
 
 pub(super) const UNFUSED: Transform = Transform::new(
     "fold_batch_norms",
     "Folds multiplies, divides, adds and subtracts by a constant per channel into the convolution or matrix product \
-     before them, leaving at most one BiasAdd.",
+     before them, leaving at most one BiasAdd. Constants that would lose precision when joined stay apart.",
     |graph, _, log| apply_rules(graph, &[unfused_rule()], log),
 );
 
@@ -25,37 +30,44 @@ pub(super) const FUSED: Transform = Transform::new(
 /// How many nodes may stand between a batch norm and its layer.
 const LONGEST_PATH: usize = 8;
 const NO_LAYER: &str = "no convolution or matrix product comes before it";
+const SHARED_OUTPUT: &str = "something else reads the layer's output";
 
 pub(super) fn fused_rule() -> Rule<'static> {
-    Rule::new("batch norms", Pattern::ops(&BATCH_NORMS), fold)
+    let copies = CopyAllowance::default();
+    Rule::new("batch norms", Pattern::ops(&BATCH_NORMS), move |view, found| fold(view, found.root(), &copies))
 }
 
 pub(super) fn unfused_rule() -> Rule<'static> {
-    Rule::new("scales and shifts", Pattern::ops(&ARITHMETIC), |view, found| {
-        // Most arithmetic has nothing to do with a layer, and most biases are where they should be.
-        let is_bias = view[found.root()].op() == "BiasAdd";
-        let mut operands = view[found.root()].inputs();
-        (!is_bias || operands.clone().all(|operand| view[operand.node].op() != "BatchToSpaceND")).or_skip()?;
-        operands.any(|operand| leads_to_layer(view, operand).is_some_and(|has_bias| has_bias || !is_bias)).or_skip()?;
-        fold(view, found)
+    let copies = CopyAllowance::default();
+    Rule::new("scales and shifts", Pattern::ops(&ARITHMETIC), move |view, found| {
+        is_worth_folding(view, &view[found.root()]).or_skip()?;
+        fold(view, found.root(), &copies)
     })
 }
 
-fn fold(view: View, found: &Match) -> Result<Rewrite, Skip> {
-    let (x, affine) = Affine::of(view, found.root())?;
-    let dtype = view.dtype(x).or_skip()?;
-    Skip::unless(affine.rank <= view.shape(x).rank().unwrap_or(2), "its constants add axes")?;
-    Ok(Rewrite::replace(found.root(), Absorber { view, dtype }.absorb(x, &affine, 0)?))
+/// A quick look: most arithmetic has nothing to do with a layer, and most biases are where they should be.
+fn is_worth_folding(view: View, node: &Node) -> bool {
+    node.inputs().any(|operand| {
+        let Some(path) = path_to_layer(view, operand) else { return false };
+        let (first, layer) = (path[0], path[path.len() - 1]);
+        let grouping = || if path.len() == 1 { Grouping::of(view, layer) } else { Grouping::None };
+        match node.op() {
+            "BiasAdd" if first.op() == "BatchToSpaceND" => false,
+            "BiasAdd" => path.iter().any(|it| ARITHMETIC.contains(&it.op())) || grouping() == Grouping::Grouped,
+            "Add" | "AddV2" => grouping() == Grouping::None,
+            _ => true,
+        }
+    })
 }
 
-/// A quick look along first inputs. `Some(true)` if there is a layer with other arithmetic on the way to it.
-fn leads_to_layer(view: View, port: Port) -> Option<bool> {
-    let (mut node, mut has_arithmetic) = (view.producer(port)?, false);
-    for _ in 0..LONGEST_PATH {
+/// The nodes from `port` back to a layer, along first inputs, if only such as a scale can pass stand between.
+fn path_to_layer(view: View<'_>, port: Port) -> Option<SmallVec<[&Node; LONGEST_PATH]>> {
+    let (mut node, mut path) = (view.producer(port)?, SmallVec::new());
+    while path.len() < LONGEST_PATH {
+        path.push(node);
         match node.op() {
-            op if LinearLayer::OPS.contains(&op) => return Some(has_arithmetic),
-            op if ARITHMETIC.contains(&op) => has_arithmetic = true,
-            op if RESHAPES.contains(&op) => {}
+            op if LinearLayer::OPS.contains(&op) => return Some(path),
+            op if ARITHMETIC.contains(&op) || RESHAPES.contains(&op) => {}
             "Identity" | "Transpose" | "BatchToSpaceND" | "ConcatV2" | "Concat" => {}
             _ => return None,
         }
@@ -64,29 +76,52 @@ fn leads_to_layer(view: View, port: Port) -> Option<bool> {
     None
 }
 
+fn fold(view: View, root: NodeId, copies: &CopyAllowance) -> Result<Rewrite, Skip> {
+    let (x, affine) = Affine::of(view, root)?;
+    let dtype = view.dtype(x).or_skip()?;
+    check_rank(view, x, &affine)?;
+    Ok(Rewrite::replace(root, Absorber { view, root, dtype, copies }.absorb(x, &affine, 0)?))
+}
+
+/// Constants of a higher rank than `x` add axes to it, which scaled weights would not.
+fn check_rank(view: View, x: Port, affine: &Affine) -> Result<(), Skip> {
+    if let Some(rank) = view.shape(x).rank() {
+        return Skip::unless(affine.rank <= rank, "its constants add axes");
+    }
+    // Every layer gives two axes at least, and only a reshape can take them away.
+    let keeps_axes = path_to_layer(view, x).is_some_and(|path| path.iter().all(|it| !RESHAPES.contains(&it.op())));
+    let least_rank = if keeps_axes { 2 } else { 0 };
+    Skip::unless(affine.rank <= least_rank, "its constants may add axes, as the rank is not known")
+}
+
+/// Whether TensorFlow fuses this node with a `Conv2D` that it reads.
+fn fuses_with_convolution(node: &Node) -> bool {
+    node.op().starts_with("BiasAdd") || node.op().starts_with("FusedBatchNorm")
+}
+
 struct Absorber<'a> {
     view: View<'a>,
+    /// The node that is being folded.
+    root: NodeId,
     dtype: DType,
+    copies: &'a CopyAllowance,
 }
 
 impl Absorber<'_> {
     /// `affine(value)` as new nodes in which only layers and biases do arithmetic. Recursive up to [`LONGEST_PATH`].
     fn absorb(&self, value: Port, affine: &Affine, depth: usize) -> Result<NewNode, Skip> {
         let view = self.view;
-        let node = view.producer(value).filter(|_| depth < LONGEST_PATH).or_keep(NO_LAYER)?;
+        Skip::unless(depth < LONGEST_PATH, NO_LAYER)?;
+        let node = view.producer(value).or_keep(NO_LAYER)?;
         let first = || node.input(0).or_skip();
         let before = |affine: &Affine| self.absorb(first()?, affine, depth + 1);
         let around = |inner: NewNode| NewNode::like(node).input(inner).inputs(node.inputs().skip(1));
         let absorbed = match node.op() {
-            op if LinearLayer::OPS.contains(&op) => {
-                let layer = LinearLayer::giving(view, value)?;
-                let affine = layer.per_channel(affine)?;
-                with_bias(layer.scaled(view, &affine)?, &affine, self.dtype)?
-            }
+            op if LinearLayer::OPS.contains(&op) => self.absorb_in_layer(value, affine)?,
             op if ARITHMETIC.contains(&op) => {
                 let (x, inner) = Affine::of(view, value.node).map_err(|_| Skip::because(NO_LAYER))?;
-                let both = affine.after(&inner).filter(|_| inner.rank <= view.shape(x).rank().unwrap_or(2));
-                self.absorb(x, &both.or_keep("its constants and the bias lie along different axes")?, depth + 1)?
+                check_rank(view, x, &inner)?;
+                self.absorb(x, &join(affine, &inner, self.dtype, Operand::LayerOutput)?, depth + 1)?
             }
             "Identity" => before(affine)?,
             op if RESHAPES.contains(&op) => around(before(&self.before_reshape(first()?, value, affine)?)?),
@@ -105,12 +140,54 @@ impl Absorber<'_> {
             "ConcatV2" | "Concat" => self.absorb_concat(node, value, affine, depth)?,
             _ => return Err(Skip::because(NO_LAYER)),
         };
-        Skip::unless(view.is_single_use(value.node), "something else reads the layer's output")?;
+        Skip::unless(view.is_single_use(value.node), SHARED_OUTPUT)?;
         Ok(absorbed)
+    }
+
+    fn absorb_in_layer(&self, output: Port, affine: &Affine) -> Result<NewNode, Skip> {
+        let view = self.view;
+        let (node, layer) = (&view[output.node], LinearLayer::giving(view, output)?);
+        let affine = layer.per_channel(affine)?;
+        Skip::unless(view.is_single_use(output.node), SHARED_OUTPUT)?;
+        if affine.scales() {
+            self.check_growth(node, layer.weights)?;
+        }
+        let scaled = layer.scaled(view, &affine, self.dtype)?;
+        let is_fused_by_tensorflow = |node: &Node| node.uses().iter().any(|it| fuses_with_convolution(&view[it.node]));
+        match Grouping::of(view, node) {
+            Grouping::None => with_bias(scaled, &affine, self.dtype),
+            // With groups, the graph would have failed as it was.
+            Grouping::Unknown if is_fused_by_tensorflow(node) => with_bias(scaled, &affine, self.dtype),
+            Grouping::Unknown | Grouping::Grouped => {
+                Skip::unless(
+                    affine.shifts() || !is_fused_by_tensorflow(&view[self.root]),
+                    "TensorFlow would fuse what follows with a convolution that may be grouped, and fail",
+                )?;
+                with_addend(scaled, &affine, self.dtype)
+            }
+        }
+    }
+
+    /// Refuses to make the file much larger with scaled weights.
+    fn check_growth(&self, layer: &Node, port: Port) -> Result<(), Skip> {
+        let view = self.view;
+        let Some(weights) = view.constant(port).filter(|it| it.len() > limits::COPIED_ELEMENTS) else { return Ok(()) };
+        let is_short_list = weights.stored_len() < weights.len() && weights.len() > limits::SPELT_OUT_ELEMENTS;
+        Skip::unless(!is_short_list, "the layer's weights are stored as one value, and would be spelt out")?;
+        let Some(shared) = shared_at(&view, port) else { return Ok(()) };
+        // Towers that share their layers share their batch norms too, so all copies are equal, and are merged.
+        let towers = shared.uses().len();
+        let is_shared_alike = |input: Port| {
+            view.constant(input).is_some() && shared_at(&view, input).is_some_and(|it| it.uses().len() == towers)
+        };
+        let has_twins = shared.uses().iter().all(|used| view[used.node].op() == layer.op())
+            && view[self.root].inputs().any(is_shared_alike);
+        if has_twins { Ok(()) } else { self.copies.spend(&view, weights.stored_len()) }
     }
 
     /// The same channels before a reshape: an axis of their size with as many elements after it.
     fn before_reshape(&self, input: Port, output: Port, affine: &Affine) -> Result<Affine, Skip> {
+        const MIXES: &str = "a reshape before it may mix the channels";
         let Some(trailing) = affine.trailing else { return Ok(affine.clone()) };
         let (from, to) = (self.view.shape(input), self.view.shape(output));
         let layout = |dims: &[Dim], trailing: usize| {
@@ -119,16 +196,19 @@ impl Absorber<'_> {
         };
         let wanted =
             to.dims().and_then(|dims| layout(dims, trailing)).filter(|&(channels, _)| channels == affine.scale.len());
-        let dims = from.dims().filter(|_| wanted.is_some()).unwrap_or_default();
-        let trailing = (0..dims.len()).find(|&trailing| layout(dims, trailing) == wanted);
-        Ok(Affine { trailing: Some(trailing.or_keep("a reshape before it may mix the channels")?), ..affine.clone() })
+        let (wanted, dims) = wanted.zip(from.dims()).or_keep(MIXES)?;
+        let trailing = (0..dims.len()).find(|&trailing| layout(dims, trailing) == Some(wanted)).or_keep(MIXES)?;
+        Ok(Affine { trailing: Some(trailing), ..affine.clone() })
     }
 
     /// `affine` for each channel of the last axis, if `BatchToSpaceND` leaves that axis alone.
     fn past_blocks(&self, node: &Node, output: Port, affine: &Affine) -> Option<Affine> {
         let shape = self.view.shape(output);
         let last = shape.rank()?.checked_sub(1)?;
-        (self.view.shape(node.input(1)?).dim(0)? < last).then(|| affine.along(Some(0), shape.dim(last)?))?
+        if self.view.shape(node.input(1)?).dim(0)? >= last {
+            return None;
+        }
+        affine.along(Some(0), shape.dim(last)?)
     }
 
     fn absorb_concat(&self, node: &Node, output: Port, affine: &Affine, depth: usize) -> Result<NewNode, Skip> {

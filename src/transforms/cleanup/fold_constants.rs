@@ -1,3 +1,5 @@
+mod budget;
+
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
@@ -5,15 +7,18 @@ use crate::analysis::unpacks_weights;
 use crate::graph::{Graph, Node, NodeId};
 use crate::ops::{Fact, Purity};
 use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
-use crate::support::HashSet;
+use crate::support::{HashSet, limits};
 use crate::tensor::{Constant, Tensor};
+use crate::transforms::shared::copies::{CopyAllowance, folding_copies};
 use crate::transforms::{Args, Kind, Param, Transform};
 use crate::{Log, Result};
+use budget::Budget;
 
 pub(super) const TRANSFORM: Transform = Transform::new(
     "fold_constants",
-    "Replaces whatever follows from constants and known shapes with its value. It never folds through a stateful or \
-     random op, or through anything that can be fed.",
+    "Replaces whatever follows from constants and known shapes with its value, and drops what the outputs do not \
+     need. It never folds through a stateful or random op or through anything that can be fed, and stores no large \
+     weights twice.",
     run,
 )
 .with_params(&[
@@ -41,11 +46,18 @@ pub(crate) struct Folding<'a> {
     excluded_ops: HashSet<&'a str>,
     excluded_nodes: HashSet<&'a str>,
     unpacks_weights: bool,
+    budget: Budget,
+    copies: CopyAllowance,
     lacking_kernels: RefCell<BTreeSet<String>>,
 }
 
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     let folding = Folding::new(args)?;
+    if !graph.outputs().is_empty() {
+        let called_before = graph.called_functions();
+        graph.retain_needed([]);
+        graph.remove_uncalled_functions(|name| called_before.contains(name));
+    }
     apply_rules(graph, &folding.rules(), log)?;
     folding.report(log);
     if args.flag("clear_output_shapes") { clear_output_shapes(graph) } else { Ok(()) }
@@ -69,7 +81,7 @@ impl<'a> Folding<'a> {
             excluded_ops: args.all("exclude_op").collect(),
             excluded_nodes: args.all("exclude_node").collect(),
             unpacks_weights: true,
-            lacking_kernels: RefCell::default(),
+            ..Self::default()
         })
     }
 
@@ -92,6 +104,7 @@ impl<'a> Folding<'a> {
         if !ops.is_empty() {
             log.note(format!("not folded, for lack of a kernel: {}", ops.join(", ")));
         }
+        self.budget.report(log);
     }
 
     fn fold(&self, view: View, id: NodeId) -> Result<Rewrite, Skip> {
@@ -112,8 +125,7 @@ impl<'a> Folding<'a> {
             (false, true) => return Err(Skip::SILENTLY),
             (false, false) => inferred(view, id)?,
         };
-        let reads_others = node.uses().iter().any(|&used| view.source(used).index > 0)
-            || node.fetched_ports().iter().any(|&it| it > 0);
+        let reads_others = needed_outputs(&view, id).any(|index| index > 0);
         match values.first() {
             Some(Some(first)) if !reads_others => Ok(Rewrite::replace(id, NewNode::constant(first.clone()))),
             _ => Ok(Rewrite::forward_each(id, values.into_iter().map(|value| value.map(Into::into)))),
@@ -126,53 +138,109 @@ impl<'a> Folding<'a> {
         let inputs = node.inputs().map(|input| view.constant(input)).collect::<Option<Vec<_>>>().or_skip()?;
         let is_packed = unpacks_weights(node.operation(), &inputs[0]);
         Skip::unless(self.unpacks_weights || !is_packed, "quantized weights stay quantized")?;
-        let facts: Vec<_> =
-            (0..view.output_count(id).unwrap_or(0)).map(|index| view.fact(id.port(index as u32))).collect();
-        if let Some(reshaped) = reshaped(node, &inputs[0], &facts) {
-            return Ok(vec![Some(reshaped)]);
+        let output_count = view.output_count(id).unwrap_or(0);
+        self.budget.spend_on_outputs(&view, output_count)?;
+        let facts: Vec<_> = (0..output_count).map(|index| view.fact(id.port(index as u32))).collect();
+        let is_large = facts.iter().map(element_count).fold(0, usize::saturating_add) > limits::COPIED_ELEMENTS;
+        if is_large && node.inputs().any(|input| folding_copies(view, input.node)) {
+            self.copies.spend(&view, facts.iter().map(dense_bytes).fold(0, usize::saturating_add))?;
         }
-        let allowed = self.max_bytes.max(inputs.iter().map(Constant::stored_len).sum());
-        let values = match facts.iter().map(|fact| fact.value().cloned()).collect::<Option<Vec<_>>>() {
-            Some(known) if !known.is_empty() => known,
-            _ if !node.operation().has_kernel() => {
-                self.lacking_kernels.borrow_mut().insert(node.op().to_owned());
-                return Err(Skip::because(format!("there is no kernel for {}", node.op())));
-            }
-            _ => {
-                // A short list may stand for more elements than there is memory for.
-                let expands = |input: &Constant| dense_bytes(&Fact::constant(input.clone())) > allowed;
-                Skip::unless(!inputs.iter().any(expands), TOO_LARGE)?;
-                Skip::unless(facts.iter().map(dense_bytes).fold(0, usize::saturating_add) <= allowed, TOO_LARGE)?;
-                let tensors = inputs.iter().map(Constant::to_tensor).collect::<Result<Vec<_>, _>>()?;
-                let results = node
-                    .operation()
-                    .evaluate(&tensors)
-                    .map_err(|error| Skip::because(format!("it would fail: {error}")))?;
-                results.into_iter().map(Constant::from).collect()
-            }
+        let values = match reshaped(node, &inputs[0], &facts) {
+            Some(reshaped) => vec![reshaped],
+            None => self.computed(view, node, &inputs, &facts)?,
         };
-        Skip::unless(values.iter().map(Constant::stored_len).sum::<usize>() <= allowed, TOO_LARGE)?;
+        self.budget.store(values.iter().map(Constant::stored_len).sum(), freed_bytes(view, id), self.max_bytes)?;
         Ok(values.into_iter().map(Some).collect())
     }
+
+    fn computed(&self, view: View, node: &Node, inputs: &[Constant], facts: &[Fact]) -> Result<Vec<Constant>, Skip> {
+        let allowed = self.max_bytes.max(inputs.iter().map(Constant::stored_len).sum());
+        let known = facts.iter().map(|fact| fact.value().cloned()).collect::<Option<Vec<_>>>();
+        let values = match known {
+            Some(known) if !known.is_empty() => known,
+            _ => self.run_kernel(view, node, inputs, facts, allowed)?,
+        };
+        Skip::unless(values.iter().map(Constant::stored_len).sum::<usize>() <= allowed, TOO_LARGE)?;
+        Ok(values)
+    }
+
+    fn run_kernel(
+        &self,
+        view: View,
+        node: &Node,
+        inputs: &[Constant],
+        outputs: &[Fact],
+        allowed: usize,
+    ) -> Result<Vec<Constant>, Skip> {
+        let operation = node.operation();
+        if !operation.has_kernel() {
+            self.lacking_kernels.borrow_mut().insert(node.op().to_owned());
+            return Err(Skip::because(format!("there is no kernel for {}", node.op())));
+        }
+        let given: Vec<_> = inputs.iter().cloned().map(Fact::constant).collect();
+        // A short list may stand for more elements than there is memory for.
+        let expanded = given.iter().map(dense_bytes).fold(0, usize::saturating_add);
+        let fits = given.iter().all(|input| dense_bytes(input) <= allowed);
+        Skip::unless(fits && expanded <= limits::FOLDED_BYTES.max(allowed), TOO_LARGE)?;
+        let result_bytes = outputs.iter().map(dense_bytes).fold(0, usize::saturating_add);
+        Skip::unless(result_bytes <= allowed, TOO_LARGE)?;
+        self.budget.check_room(result_bytes.saturating_sub(expanded), self.max_bytes)?;
+        self.budget.spend(&view, operation.work(&given, outputs))?;
+
+        let tensors = inputs.iter().map(Constant::to_tensor).collect::<Result<Vec<_>, _>>()?;
+        let results = operation.evaluate(&tensors).map_err(|error| Skip::because(format!("it would fail: {error}")))?;
+        // Some sizes are known only now, and equal strings share their bytes only until they are stored.
+        let result_bytes = results.iter().map(Tensor::byte_len).fold(0, usize::saturating_add);
+        if outputs.iter().any(|fact| fact.shape.sizes().is_none()) {
+            self.budget.spend(&view, result_bytes as u64)?;
+        }
+        Skip::unless(result_bytes <= allowed, TOO_LARGE)?;
+        Ok(results.into_iter().map(Constant::from).collect())
+    }
+}
+
+/// The indices of the outputs that are read or fetched, each as often as it is.
+fn needed_outputs(graph: &Graph, id: NodeId) -> impl Iterator<Item = u32> {
+    let node = &graph[id];
+    node.uses().iter().map(|&used| graph.source(used).index).chain(node.fetched_ports().iter().copied())
+}
+
+/// The bytes of the constants that go when this node, which reads only `Const` nodes, is folded.
+fn freed_bytes(view: View, id: NodeId) -> usize {
+    let own = view[id].inputs().filter(|input| view.is_single_use(input.node));
+    own.filter_map(|input| view.constant(input)).map(|constant| constant.stored_len()).sum()
+}
+
+/// 0 if it is not known.
+fn element_count(fact: &Fact) -> usize {
+    fact.shape.sizes().map_or(0, |sizes| sizes.into_iter().fold(1, usize::saturating_mul))
 }
 
 /// The bytes of a tensor with every element spelt out; 0 if that is not known.
 fn dense_bytes(fact: &Fact) -> usize {
-    let size = fact.dtype.and_then(|dtype| dtype.size()).unwrap_or(1);
-    fact.shape.sizes().map_or(0, |sizes| sizes.into_iter().fold(size, usize::saturating_mul))
+    element_count(fact).saturating_mul(fact.dtype.and_then(|dtype| dtype.size()).unwrap_or(1))
 }
 
 /// A change of shape alone leaves the values where they are.
 fn reshaped(node: &Node, input: &Constant, facts: &[Fact]) -> Option<Constant> {
-    let sizes = facts.first().filter(|_| matches!(node.op(), "Reshape" | "ExpandDims" | "Squeeze"))?.shape.sizes()?;
-    input.reshaped(&sizes).ok()
+    if !matches!(node.op(), "Reshape" | "ExpandDims" | "Squeeze") {
+        return None;
+    }
+    input.reshaped(&facts.first()?.shape.sizes()?).ok()
 }
 
-/// The outputs that are known although some input is not a `Const`.
+/// The outputs that are needed, if they are known although some input is not a `Const`.
 fn inferred(view: View, id: NodeId) -> Result<Vec<Option<Constant>>, Skip> {
-    let outputs = (0..view[id].operation().output_count().or_skip()?).map(|index| id.port(index as u32));
-    let values: Vec<_> = outputs.map(|port| view.constant(port).filter(|it| it.len() <= LONGEST_INFERRED)).collect();
-    values.iter().any(Option::is_some).or_skip()?;
+    let known = |index| view.constant(id.port(index)).filter(|it| it.len() <= LONGEST_INFERRED).or_skip();
+    let mut values = Vec::new();
+    for index in needed_outputs(&view, id) {
+        let value = known(index)?;
+        values.resize(values.len().max(index as usize + 1), None);
+        values[index as usize] = Some(value);
+    }
+    if values.is_empty() {
+        values.push(Some(known(0)?));
+    }
     Ok(values)
 }
 

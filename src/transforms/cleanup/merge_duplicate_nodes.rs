@@ -11,15 +11,15 @@ use smallvec::SmallVec;
 
 use crate::Result;
 use crate::graph::{Graph, Node, NodeId, Port};
-use crate::ops::Attr;
+use crate::ops::{Attr, Operation};
 use crate::support::{HashMap, interrupt};
 use crate::tensor::{Constant, DType};
 use crate::transforms::Transform;
 
 pub(super) const TRANSFORM: Transform = Transform::new(
     "merge_duplicate_nodes",
-    "Keeps one of any nodes that compute the same from the same inputs. Stateful ops, placeholders, inputs and \
-     outputs stay.",
+    "Keeps one of any nodes that compute the same from the same inputs. Stateful ops, placeholders, new lists, inputs \
+     and outputs stay.",
     |graph, _, _| graph.edit_with_bodies(merge_duplicates),
 );
 
@@ -42,7 +42,10 @@ pub(super) fn merge_duplicates(graph: &mut Graph) -> Result<()> {
         if !can_merge(graph, &graph[id]) {
             continue;
         }
-        if let Some(twin) = seen.twin_of(graph, id).filter(|_| !graph[id].is_pinned()) {
+        if let Some(twin) = seen.twin_of(graph, id)
+            && !graph[id].is_pinned()
+            && !starts_list(graph[id].operation())
+        {
             for used in graph[id].uses().to_vec() {
                 graph.set_source(used, twin.port(graph.source(used).index));
             }
@@ -59,6 +62,13 @@ pub(super) fn merge_duplicates(graph: &mut Graph) -> Result<()> {
 fn can_merge(graph: &Graph, node: &Node) -> bool {
     let reads_variable = node.inputs().any(|input| graph[input.node].operation().gives_ref());
     (node.operation().is_pure() || node.op() == "Switch") && !node.is_fed() && !reads_variable
+}
+
+/// Whether the op makes a `TensorList` or the like from plain tensors. Converters such as tf2onnx take each list for the
+/// own output of one loop, and fail where two loops start from the same.
+fn starts_list(operation: &Operation) -> bool {
+    let has_variant = |dtypes: Option<Vec<_>>| dtypes.is_some_and(|dtypes| dtypes.contains(&Some(DType::VARIANT)));
+    has_variant(operation.output_dtypes()) && !has_variant(operation.input_dtypes())
 }
 
 impl Seen {
@@ -175,6 +185,7 @@ mod tests {
             "a = Sub(x, w)\nb = Sub(w, x)",
             "a = Placeholder() dtype=float\nb = Placeholder() dtype=float",
             "a = RandomUniform(w) dtype=float\nb = RandomUniform(w) dtype=float",
+            "n = int32[] {2}\na = TensorListReserve(n, n) element_dtype=float\nb = TensorListReserve(n, n) element_dtype=float",
             "a = Custom(x)\nb = Custom(x)",
             "a = float[] {0}\nb = float[] {-0}",
             "a = float[] {5} (^x)\nb = float[] {5}",

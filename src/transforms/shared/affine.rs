@@ -1,7 +1,8 @@
 //! `x * scale + shift` with constants that vary along one axis at most: what batch norm is at inference.
 
+use super::joining::{Operand, join};
 use crate::graph::{Node, NodeId, Port};
-use crate::ops::Attr;
+use crate::ops::{Attr, channels_first};
 use crate::pattern::{OrSkip, Skip, View};
 use crate::tensor::{Constant, DType, Tensor};
 
@@ -10,6 +11,7 @@ pub(crate) const BATCH_NORMS: [&str; 4] =
 pub(crate) const ARITHMETIC: [&str; 8] = ["Mul", "RealDiv", "Div", "Add", "AddV2", "Sub", "BiasAdd", "BiasAddV1"];
 /// A constant with more elements than this is not one per channel, and may be too large to expand.
 const MOST_CHANNELS: usize = 1 << 20;
+const NOT_FINITE: &str = "its constants hold an infinity or a NaN";
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Affine {
@@ -28,16 +30,20 @@ impl Affine {
         let node = view.producer(id.into()).or_skip()?;
         let (x, affine) = match node.op() {
             op if BATCH_NORMS.contains(&op) => Self::of_batch_norm(view, id)?,
-            op if ARITHMETIC.contains(&op) => Self::of_arithmetic(view, node).or_skip()?,
+            op if ARITHMETIC.contains(&op) => {
+                Self::of_arithmetic(view, node, channels_first(node.operation())?).or_skip()?
+            }
             _ => return Err(Skip::SILENTLY),
         };
-        Skip::unless(affine.is_finite(), "its constants hold an infinity or a NaN")?;
+        Skip::unless(affine.is_finite(), NOT_FINITE)?;
         Ok((x, affine))
     }
 
-    fn of_arithmetic(view: View, node: &Node) -> Option<(Port, Self)> {
+    fn of_arithmetic(view: View, node: &Node, channels_first: bool) -> Option<(Port, Self)> {
         let [left, right] = node.exact_inputs()?;
-        node.attr("T")?.dtype().filter(|dtype| dtype.is_float())?;
+        if !node.attr("T")?.dtype()?.is_float() {
+            return None;
+        }
         let (x, constant, is_right) = match view.constant(right) {
             Some(constant) => (left, constant, true),
             None => (right, view.constant(left)?, false),
@@ -45,7 +51,7 @@ impl Affine {
         let (values, dims) = (channel_values(&constant)?, constant.dims());
         let mut trailing = dims.iter().rev().position(|&size| size != 1);
         let mut rank = dims.len();
-        if node.op().starts_with("BiasAdd") && is_channels_first(node) {
+        if channels_first {
             rank = view.shape(x).rank()?.checked_sub(1)?;
             trailing = trailing.and(Some(rank.checked_sub(1)?));
         }
@@ -80,13 +86,16 @@ impl Affine {
             [&beta, &mean, &variance].iter().all(|it| it.len() == gamma.len()),
             "its statistics differ in length",
         )?;
-        let factor =
-            |(gamma, variance): (&f64, &f64)| (if has_scale { *gamma } else { 1.0 }) / (variance + epsilon).sqrt();
-        let scale: Vec<_> = gamma.iter().zip(&variance).map(factor).collect();
-        let shift = beta.iter().zip(&mean).zip(&scale).map(|((beta, mean), scale)| beta - mean * scale).collect();
-        let format = node.attr("data_format").and_then(Attr::string).unwrap_or("NHWC");
-        let trailing = if is_channels_first(node) { format.len() - 2 } else { 0 };
-        Ok((x, Self { trailing: (scale.len() > 1).then_some(trailing), scale, shift, rank: trailing + 1 }))
+        let format = node.attr("data_format").and_then(Attr::string).unwrap_or_default();
+        let axes_after = if channels_first(node.operation())? { format.len() - 2 } else { 0 };
+        let (trailing, rank) = ((gamma.len() > 1).then_some(axes_after), axes_after + 1);
+
+        let per_deviation: Vec<_> = variance.iter().map(|variance| (variance + epsilon).sqrt().recip()).collect();
+        let centring = mean.iter().zip(&per_deviation).map(|(mean, scale)| -mean * scale).collect();
+        let standardize = Self { scale: per_deviation, shift: centring, trailing, rank };
+        let learnt = Self { scale: if has_scale { gamma } else { vec![1.0; beta.len()] }, shift: beta, trailing, rank };
+        Skip::unless(standardize.is_finite() && learnt.is_finite(), NOT_FINITE)?;
+        Ok((x, join(&learnt, &standardize, view.dtype(x).or_skip()?, Operand::LayerOutput)?))
     }
 
     pub fn is_finite(&self) -> bool {
@@ -99,16 +108,6 @@ impl Affine {
 
     pub fn shifts(&self) -> bool {
         self.shift.iter().any(|&shift| shift != 0.0)
-    }
-
-    /// `self(inner(x))`, if their channels lie along the same axis.
-    pub fn after(&self, inner: &Self) -> Option<Self> {
-        let channels = self.scale.len().max(inner.scale.len());
-        let trailing = self.trailing.or(inner.trailing);
-        let (outer, inner) = (self.along(trailing, channels)?, inner.along(trailing, channels)?);
-        let scale = outer.scale.iter().zip(&inner.scale).map(|(a, b)| a * b).collect();
-        let shift = (0..channels).map(|index| inner.shift[index] * outer.scale[index] + outer.shift[index]).collect();
-        Some(Self { scale, shift, trailing, rank: outer.rank.max(inner.rank) }).filter(Self::is_finite)
     }
 
     /// The same function with a value for each of `channels` along that axis, unless it has other channels.
@@ -131,12 +130,11 @@ impl Affine {
     }
 }
 
-pub(crate) fn is_channels_first(node: &Node) -> bool {
-    node.attr("data_format").and_then(Attr::string).is_some_and(|format| format.starts_with("NC"))
-}
-
 /// The elements of a constant that varies along one axis at most.
 fn channel_values(constant: &Constant) -> Option<Vec<f64>> {
     let is_one_axis = constant.dims().iter().filter(|&&size| size != 1).count() <= 1;
-    (is_one_axis && (1..=MOST_CHANNELS).contains(&constant.len())).then(|| constant.to_tensor().ok()?.to_f64s().ok())?
+    if !is_one_axis || !(1..=MOST_CHANNELS).contains(&constant.len()) {
+        return None;
+    }
+    constant.to_tensor().ok()?.to_f64s().ok()
 }

@@ -2,6 +2,8 @@
 
 pub(crate) mod affine;
 pub(crate) mod broadcast;
+pub(crate) mod copies;
+pub(crate) mod joining;
 pub(crate) mod linear_layer;
 pub(crate) mod patches;
 pub(crate) mod weights;

@@ -80,3 +80,52 @@ fn output_shapes_are_cleared_unless_asked() {
     assert_rewrites(FOLD, &text, &format!("{X}\ny = Sin(x)"));
     assert_leaves("fold_constants(clear_output_shapes=false)", &text);
 }
+
+#[test]
+fn what_the_outputs_do_not_need_goes() {
+    assert_rewrites(FOLD, &format!("{X}\nloss = L2Loss(x)\ny = Sin(x)"), &format!("{X}\ny = Sin(x)"));
+}
+
+const TABLE: &str = "table = float[100,100]\nids = Placeholder() dtype=int32";
+
+#[test]
+fn a_tied_embedding_is_stored_once() {
+    for head in [
+        "order = int32[2] {1, 0}\nhead = Transpose(table, order)",
+        "head = Pack(table)",
+        "size = int32[3] {1, 100, 100}\nhead = Reshape(table, size)",
+    ] {
+        let text = format!("{TABLE}\nrows = Gather(table, ids)\n{head}\ny = BatchMatMulV2(rows, head)");
+        assert!(assert_leaves(FOLD, &text).contains("stored twice"), "{head}");
+    }
+    let both_derived = "scaled = Neg(table)\nrows = Gather(scaled, ids)\nhead = Pack(table)";
+    assert_leaves(FOLD, &format!("{TABLE}\n{both_derived}\ny = BatchMatMulV2(rows, head)"));
+}
+
+#[test]
+fn weights_with_several_readers_fold_where_one_copy_is_left() {
+    let normed = "squares = Square(table)\naxis = int32[] {0}\nnorm = Sum(squares, axis)\nunit = RealDiv(table, norm)\ny = Gather(unit, ids)";
+    assert_eq!(ops(&run(FOLD, &format!("{TABLE}\n{normed}")).0), "Gather");
+    let halves = "size = int32[2] {50, 100}\ntop = int32[2] {0, 0}\nmiddle = int32[2] {50, 0}
+        a = Slice(table, top, size)\nb = Slice(table, middle, size)\ny = Custom(a, b, ids)";
+    assert_eq!(ops(&run(FOLD, &format!("{TABLE}\n{halves}")).0), "Custom");
+}
+
+#[test]
+fn a_fold_that_would_take_hours_is_left() {
+    let text = r#"one = float[] {1}
+        image_size = int32[4] {1,500,500,1}
+        filter_size = int32[4] {500,500,1,1}
+        image = Fill(image_size, one)
+        filter = Fill(filter_size, one)
+        y = Conv2D(image, filter) strides=[1,1,1,1] padding="SAME""#;
+    let (graph, log) = run(FOLD, text);
+    assert_eq!(ops(&graph), "Conv2D");
+    assert!(log.kept()[0].contains("total work") && log.notes()[0].contains("limits"));
+}
+
+#[test]
+fn repeated_strings_count_with_their_length() {
+    let text = format!("dims = int32[1] {{100000}}\nword = string[] {{{}}}\ny = Fill(dims, word)", "a".repeat(1000));
+    assert!(assert_leaves(FOLD, &text).contains("max_constant_size_in_bytes"));
+}

@@ -16,6 +16,7 @@ pub(super) fn casts() -> Rule<'static> {
         if first == last {
             return Ok(Rewrite::forward(found.root(), source));
         }
+        Skip::unless(precision(last).is_some(), "TensorFlow may have no kernel for the joined cast")?;
         // Between integers and floats, the two ways would round or overflow differently.
         let all = [first, middle, last];
         let is_one_kind = all.iter().all(|it| it.is_float()) || all.iter().all(|it| it.is_integer());
@@ -29,7 +30,7 @@ fn types(cast: &Node) -> Option<(DType, DType)> {
     cast.attr("SrcT")?.dtype().zip(cast.attr("DstT")?.dtype())
 }
 
-/// The bits of magnitude that a type holds exactly.
+/// The bits of magnitude that a type holds exactly. TensorFlow can cast between any two types that have an answer.
 fn precision(dtype: DType) -> Option<usize> {
     Some(match dtype {
         DType::BOOL => 1,
@@ -37,7 +38,8 @@ fn precision(dtype: DType) -> Option<usize> {
         DType::HALF => 11,
         DType::FLOAT => 24,
         DType::DOUBLE => 53,
-        _ => 8 * dtype.size().filter(|_| dtype.is_integer())? - usize::from(!dtype.is_unsigned()),
+        _ if dtype.is_integer() => 8 * dtype.size()? - usize::from(!dtype.is_unsigned()),
+        _ => return None,
     })
 }
 

@@ -5,11 +5,10 @@ use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, Value
 use crate::tensor::DType;
 use crate::transforms::shared::affine::{ARITHMETIC, Affine};
 use crate::transforms::shared::broadcast::fits_into;
+use crate::transforms::shared::joining::{Operand, join};
 
 /// Shorter chains are joined first, so this many is all that can still stand in a row.
 const LONGEST_CHAIN: usize = 3;
-/// Adding a huge number and taking it away again is a way to round, so such a chain is not what it seems.
-const LARGEST_SHIFT: f64 = 65536.0;
 
 /// The operand that an arithmetic node would give unchanged, shape aside, and the constant beside it.
 fn neutral_pair(view: View, node: &Node) -> Option<(Port, Port)> {
@@ -22,7 +21,10 @@ fn neutral_pair(view: View, node: &Node) -> Option<(Port, Port)> {
         _ => return None,
     };
     let is_neutral = |port| view.uniform(port) == Some(neutral);
-    is_neutral(right).then_some((left, right)).or_else(|| (commutes && is_neutral(left)).then_some((right, left)))
+    if is_neutral(right) {
+        return Some((left, right));
+    }
+    (commutes && is_neutral(left)).then_some((right, left))
 }
 
 /// `x` for `x * 1` and the like, where the shape stays; any other tensor as it is.
@@ -58,29 +60,24 @@ fn join_chain(view: View, found: &Match) -> Result<Rewrite, Skip> {
         (view.is_single_use(x.node) && ARITHMETIC.contains(&view[x.node].op())).or_skip()?;
         is_modern |= view[x.node].op() == "AddV2";
         let (earlier, inner) = Affine::of(view, x.node)?;
-        Skip::unless(
-            inner.shift.iter().all(|shift| shift.abs() <= LARGEST_SHIFT),
-            "a huge constant may be there to round",
-        )?;
-        let joined = affine.after(&inner).or_skip()?;
-        let is_representable = |&scale: &f64| scale == 0.0 || (scale as f32).is_normal();
-        Skip::unless(joined.scale.iter().all(is_representable), "the joined constant would underflow")?;
-        (x, affine) = (earlier, joined);
+        (x, affine) = (earlier, join(&affine, &inner, dtype, Operand::Any)?);
         if usize::from(affine.scales()) + usize::from(affine.shifts()) < length {
-            let apply = |op, x: Value, values| {
-                Ok::<_, Skip>(NewNode::new(op).attr("T", dtype).input(x).input(affine.operand(values, dtype)?))
-            };
-            // With nothing left to do, a multiply by ones still broadcasts as the chain did.
-            let scaled =
-                (affine.scales() || !affine.shifts()).then(|| apply("Mul", x.into(), &affine.scale)).transpose()?;
-            let result = match scaled {
-                Some(scaled) if !affine.shifts() => scaled,
-                _ => {
-                    apply(if is_modern { "AddV2" } else { "Add" }, scaled.map_or(x.into(), Value::from), &affine.shift)?
-                }
-            };
-            return Ok(Rewrite::replace(found.root(), result));
+            let add = if is_modern { "AddV2" } else { "Add" };
+            return Ok(Rewrite::replace(found.root(), spelt_out(x, &affine, add, dtype)?));
         }
     }
     Err(Skip::SILENTLY)
+}
+
+/// `affine(x)` in as few nodes as it takes.
+fn spelt_out(x: Port, affine: &Affine, add: &str, dtype: DType) -> Result<NewNode, Skip> {
+    let apply = |op, x: Value, values| -> Result<_, Skip> {
+        Ok(NewNode::new(op).attr("T", dtype).input(x).input(affine.operand(values, dtype)?))
+    };
+    match (affine.scales(), affine.shifts()) {
+        // With nothing left to do, a multiply by ones still broadcasts as the chain did.
+        (_, false) => apply("Mul", x.into(), &affine.scale),
+        (false, true) => apply(add, x.into(), &affine.shift),
+        (true, true) => apply(add, apply("Mul", x.into(), &affine.scale)?.into(), &affine.shift),
+    }
 }

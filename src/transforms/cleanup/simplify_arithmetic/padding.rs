@@ -1,6 +1,6 @@
-use crate::ops::Attr;
+use crate::ops::{Padding, Slide, Window};
 use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View};
-use crate::transforms::shared::affine::is_channels_first;
+use crate::tensor::Shape;
 
 fn zero_pad() -> Pattern {
     let operands = || [Pattern::any().capture("x"), Pattern::constant().capture("amounts")];
@@ -26,26 +26,26 @@ pub(super) fn pad_into_same() -> Rule<'static> {
 
 fn absorb_pad(view: View, found: &Match) -> Result<Rewrite, Skip> {
     let (convolution, x, filter) = (&view[found.root()], found.port("x"), found.port("filter"));
-    (convolution.attr("padding").and_then(Attr::string) == Some("VALID")).or_skip()?;
+    let window = Window::of(convolution.operation())?;
+    window.slides.iter().all(|slide| slide.padding == Padding::Valid).or_skip()?;
     Skip::unless(
         found.get("value").is_none_or(|value| view.uniform(value) == Some(0.0)),
         "it does not pad with zeros",
     )?;
     let amounts = view.fact(found.port("amounts")).ints().or_skip()?;
-    let ints = |name| convolution.attr(name).and_then(Attr::ints).filter(|it| 2 * it.len() == amounts.len()).or_skip();
-    let (strides, dilations, input, kernel) = (ints("strides")?, ints("dilations")?, view.shape(x), view.shape(filter));
-    let first_spatial = if is_channels_first(convolution) { 2 } else { 1 };
-    let same_amounts = |axis: usize| {
-        let Some(window) = axis.checked_sub(first_spatial).filter(|window| window + 2 < strides.len()) else {
-            return Some([0, 0]);
-        };
-        let span = (kernel.dim(window)? as i64 - 1).checked_mul(dilations[axis])?;
-        // With a stride of 1, `SAME` pads alike for every size.
-        let overhang = if strides[axis] == 1 { 0 } else { (input.dim(axis)? as i64 - 1).checked_rem(strides[axis])? };
-        let total = span.checked_sub(overhang)?.max(0);
-        Some([total / 2, total - total / 2])
-    };
-    let is_same = amounts.chunks(2).enumerate().all(|(axis, pair)| same_amounts(axis).is_some_and(|same| same == pair));
-    Skip::unless(is_same, "SAME would pad differently, or the size is not known")?;
+    let same = same_amounts(&window, &view.shape(x), &view.shape(filter));
+    Skip::unless(same == Some(amounts), "SAME would pad differently, or the size is not known")?;
     Ok(Rewrite::replace(found.root(), NewNode::like(convolution).attr("padding", "SAME").inputs([x, filter])))
+}
+
+/// What `SAME` pads before and after each axis of the image.
+fn same_amounts(window: &Window, image: &Shape, filter: &Shape) -> Option<Vec<i64>> {
+    let mut amounts = vec![0; 2 * window.rank()];
+    for (index, (slide, axis)) in window.slides.iter().zip(window.spatial_axes()).enumerate() {
+        // With a stride of 1, `SAME` pads alike for every size.
+        let size = if slide.stride == 1 { 1 } else { image.dim(axis)? };
+        let (before, after) = Slide { padding: Padding::Same, ..*slide }.pads(size, filter.dim(index)?).ok()?;
+        (amounts[2 * axis], amounts[2 * axis + 1]) = (before as i64, after as i64);
+    }
+    Some(amounts)
 }

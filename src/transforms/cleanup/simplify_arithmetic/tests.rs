@@ -1,4 +1,4 @@
-use crate::transforms::testing::{assert_leaves, assert_same_values, ops};
+use crate::transforms::testing::{assert_leaves, assert_same_values, ops, try_on, with_output};
 
 const SIMPLIFY: &str = "simplify_arithmetic";
 
@@ -76,4 +76,27 @@ fn a_pad_becomes_same_only_where_equal() {
     assert_eq!(simplified(&padded(0, 1, 2)), "Conv2D");
     assert_leaves(SIMPLIFY, &graph(&padded(1, 1, 2)));
     assert_leaves(SIMPLIFY, &graph(&padded(0, 1, 2)).replace("?,6,6", "?,?,?"));
+}
+
+#[test]
+fn a_chain_that_would_lose_a_constant_stays() {
+    for (body, reason) in [
+        ("k = float[] {-1e9}; b = float[3]; p = Sub(one, x); q = Mul(p, k); last = Add(q, b)", "large constant"),
+        ("k = float[] {2}; e = float[] {1e-8}; p = Add(x, one); q = RealDiv(p, k); last = Add(q, e)", "epsilon"),
+        ("e = float[3] {1, -1e-8, 2}; p = Add(x, one); last = Add(p, e)", "epsilon"),
+        ("mean = float[] {5e4}; k = float[] {0.3}; p = Sub(x, mean); q = Mul(p, k); last = Add(q, one)", "large"),
+        ("half = float[] {0.5}; k = float[] {12582912}; p = Add(x, half); last = Add(p, k)", "large constant"),
+        ("up = float[] {1e30}; down = float[] {1e-30}; p = Mul(x, up); last = Mul(p, down)", "may overflow"),
+    ] {
+        assert!(assert_leaves(SIMPLIFY, &graph(&format!("one = float[] {{1}}; {body}"))).contains(reason), "{body}");
+    }
+}
+
+#[test]
+fn casts_join_only_into_one_that_tensorflow_has() {
+    let mut text = with_output("x = Placeholder() dtype=bool\nwide = Cast(x) DstT=float\ny = Cast(wide) DstT=half");
+    assert_eq!(ops(&try_on(text.clone(), SIMPLIFY).unwrap().0), "Cast");
+    let float8 = crate::tensor::DType::from_number(24);
+    text.operation_mut(text.find("y").unwrap()).attrs_mut().set("DstT", float8);
+    assert_eq!(ops(&try_on(text, SIMPLIFY).unwrap().0), "Cast Cast");
 }
