@@ -1,5 +1,7 @@
 //! A function of the library. Its body is a graph that is fed `_Arg` nodes and has `_Retval` nodes fetched.
 
+mod build;
+
 use std::fmt::Write as _;
 use std::sync::Arc;
 
@@ -12,7 +14,7 @@ use tensorflow_protos::op_def::ArgDef;
 use super::decode::map_entry;
 use super::interface::split_port;
 use super::{Encoded, Graph, Node, NodeId, Port};
-use crate::ops::Operation;
+use crate::ops::{Attr, Operation};
 use crate::support::wire::{self, WireError};
 use crate::support::{HashMap, IndexSet};
 use crate::tensor::DType;
@@ -72,6 +74,19 @@ fn number_output(operation: &Operation, output: &str, index: u32) -> Option<u32>
         before += arity;
     }
     None
+}
+
+/// The signature's name for an output, and its place among those of that name.
+fn name_output(operation: &Operation, number: u32) -> (&'static str, usize) {
+    let mut index = number as usize;
+    for argument in operation.info().into_iter().flat_map(|info| &info.signature.output_arg) {
+        let arity = operation.arity(argument).unwrap_or(1);
+        if index < arity {
+            return (&argument.name, index);
+        }
+        index -= arity;
+    }
+    ("output", index)
 }
 
 fn typed(op: &str, argument: &ArgDef, index: usize) -> Operation {
@@ -174,12 +189,8 @@ impl Function {
                 write!(text, "{}:{}", node.name(), spellings.get_index(port.index as usize).map_or("", SmolStr::as_str))
             }
             (None, None) => {
-                let mut index = port.index as usize;
-                let mut outputs = node.operation.info().into_iter().flat_map(|info| &info.signature.output_arg);
-                let output = outputs.find(|output| {
-                    index.checked_sub(node.operation.arity(output).unwrap_or(1)).map(|rest| index = rest).is_none()
-                });
-                write!(text, "{}:{}:{index}", node.name(), output.map_or("output", |output| &output.name))
+                let (output, index) = name_output(&node.operation, port.index);
+                write!(text, "{}:{output}:{index}", node.name())
             }
         };
     }
@@ -205,6 +216,15 @@ impl Function {
 
     pub fn signature(&self) -> &OpDef {
         &self.signature
+    }
+
+    /// One of the function's own attributes, such as `_noinline`.
+    pub fn attr(&self, name: &str) -> Option<Attr> {
+        self.other_fields.iter().rev().find_map(|bytes| {
+            let field = wire::fields(bytes).flatten().find(|field| field.number == ATTR_FIELD)?;
+            let (key, value) = field.bytes().and_then(map_entry).ok()?;
+            (key == name).then(|| Attr::from_encoded(bytes.slice_ref(value)))
+        })
     }
 
     /// Its library is empty: the functions that it calls are in the graph that owns this one.

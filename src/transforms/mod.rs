@@ -4,6 +4,7 @@ mod registry;
 pub(crate) mod shared;
 
 pub(crate) mod cleanup;
+pub(crate) mod control;
 mod edits;
 pub(crate) mod interface;
 mod legacy;
@@ -25,4 +26,5 @@ struct Group {
     transforms: &'static [Transform],
 }
 
-const GROUPS: &[Group] = &[cleanup::GROUP, interface::GROUP, edits::GROUP, quantizing::GROUP, legacy::GROUP];
+const GROUPS: &[Group] =
+    &[cleanup::GROUP, interface::GROUP, control::GROUP, edits::GROUP, quantizing::GROUP, legacy::GROUP];
