@@ -23,8 +23,8 @@ impl<T: Clone> Memo<T> {
         self.0.borrow().get(id.index())?.clone()
     }
 
-    pub fn forget(&mut self, id: NodeId) {
-        if let Some(answer) = self.0.get_mut().get_mut(id.index()) {
+    pub fn forget(&self, id: NodeId) {
+        if let Some(answer) = self.0.borrow_mut().get_mut(id.index()) {
             *answer = None;
         }
     }

@@ -5,8 +5,8 @@
 mod deciders;
 mod evident;
 mod facts;
-mod liveness;
 mod memo;
+mod places;
 mod saver;
 mod scope;
 #[cfg(test)]
@@ -17,31 +17,37 @@ use std::ops::Deref;
 pub(crate) use deciders::{Decider, deciders, freeze_advice};
 pub(crate) use evident::{evident_inputs, evident_outputs};
 pub(crate) use facts::unpacks_weights;
-pub(crate) use liveness::{Effects, Place};
+pub(crate) use places::{Effects, Place};
 pub(crate) use saver::{assignment, restored_keys, through_identities};
 pub(crate) use scope::Scope;
 
-use crate::graph::{Graph, Node, NodeId, Port};
-use crate::ops::Fact;
+use crate::graph::{Function, Graph, Library, Node, NodeId, Port};
+use crate::ops::{Fact, Sizes};
 use crate::tensor::{Constant, DType, Shape};
 
 /// The answers so far. They stay true while the graph is rewritten, since a rewrite keeps every node's meaning.
 #[derive(Default)]
 pub(crate) struct Analysis {
     facts: facts::Facts,
-    liveness: liveness::Liveness,
+    places: places::Places,
 }
 
 impl Analysis {
+    /// An analysis for describing a graph, and never for rewriting one: it takes for granted that no tensor is empty,
+    /// and that sizes which are broadcast together are equal.
+    pub fn typical() -> Self {
+        Self { facts: facts::Facts::typical(), ..Self::default() }
+    }
+
     /// Always for the same graph.
     pub fn view<'a>(&'a self, graph: &'a Graph) -> View<'a> {
-        View { graph, analysis: self }
+        View { graph, library: graph.library(), analysis: self }
     }
 
     /// Forgets a node that has been rewritten: more may be known of it now.
     pub fn forget(&mut self, id: NodeId) {
         self.facts.forget(id);
-        self.liveness.forget(id);
+        self.places.forget(id);
     }
 }
 
@@ -49,7 +55,21 @@ impl Analysis {
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     graph: &'a Graph,
+    library: &'a Library,
     analysis: &'a Analysis,
+}
+
+/// A function as one node runs it. Its symbols mean what they do outside.
+pub(crate) struct Body<'a> {
+    pub function: &'a Function,
+    library: &'a Library,
+    analysis: Analysis,
+}
+
+impl Body<'_> {
+    pub fn view(&self) -> View<'_> {
+        View { graph: self.function.body(), library: self.library, analysis: &self.analysis }
+    }
 }
 
 impl Deref for View<'_> {
@@ -62,7 +82,32 @@ impl Deref for View<'_> {
 
 impl<'a> View<'a> {
     pub(crate) fn fact(self, port: Port) -> Fact {
-        self.analysis.facts.of(self.graph, port)
+        self.analysis.facts.of(self.context(), port)
+    }
+
+    fn context(self) -> facts::Context<'a> {
+        facts::Context { graph: self.graph, library: self.library }
+    }
+
+    /// The functions that the graph can call, also where it is itself a function's body.
+    pub(crate) fn library(self) -> &'a Library {
+        self.library
+    }
+
+    /// The tensor's shape, with a number or a formula for each size. In a loop, a symbol stands for one iteration's.
+    pub(crate) fn sizes(self, port: Port) -> Sizes {
+        self.fact(port).sizes()
+    }
+
+    /// Each function of a call, a branch or a loop, in the order of [`Control::functions`], with what the node tells of
+    /// its arguments. For a loop, that holds in every iteration. `None` for other nodes, or if a function is missing.
+    ///
+    /// [`Control::functions`]: crate::ops::Control::functions
+    pub(crate) fn bodies(self, id: NodeId) -> Option<Vec<Body<'a>>> {
+        let body = |(function, facts)| {
+            Body { function, library: self.library, analysis: Analysis { facts, places: places::Places::default() } }
+        };
+        Some(self.analysis.facts.of_bodies(self.context(), id)?.into_iter().map(body).collect())
     }
 
     /// The tensor's element type, if the graph tells.
@@ -97,30 +142,30 @@ impl<'a> View<'a> {
 
     /// When a node has run, as a control edge from it sees it.
     pub(crate) fn place(self, id: NodeId) -> Place {
-        self.analysis.liveness.of_node(self.graph, id)
+        self.analysis.places.of_node(self.graph, id)
     }
 
     /// When a tensor has a value. It differs from its node's place for the outputs of a `Switch`.
     pub(crate) fn port_place(self, port: Port) -> Place {
-        self.analysis.liveness.of_port(self.graph, port)
+        self.analysis.places.of_port(self.graph, port)
     }
 
     /// Whether `outer` is live whenever `inner` is.
     pub(crate) fn implies(self, inner: Scope, outer: Scope) -> bool {
-        self.analysis.liveness.scopes().implies(inner, outer)
+        self.analysis.places.scopes().implies(inner, outer)
     }
 
     /// The scope that is live when both are.
     pub(crate) fn join(self, a: Scope, b: Scope) -> Scope {
-        self.analysis.liveness.scopes().join(a, b)
+        self.analysis.places.scopes().join(a, b)
     }
 
     pub(crate) fn is_in_loop(self, scope: Scope) -> bool {
-        self.analysis.liveness.scopes().frame(scope) != Scope::ALWAYS
+        self.analysis.places.scopes().frame(scope) != Scope::ALWAYS
     }
 
     /// The output that a `Switch` must take because an enclosing branch tests the same predicate.
     pub(crate) fn decided_branch(self, switch: NodeId) -> Option<u32> {
-        self.analysis.liveness.decided_branch(self.graph, switch)
+        self.analysis.places.decided_branch(self.graph, switch)
     }
 }

@@ -5,10 +5,11 @@ use std::cell::Cell;
 use num_complex::Complex64;
 use num_traits::{Float, Zero};
 
+use super::carry::Formula;
 use super::broadcast::{broadcast_shape, zip};
 use super::cast::{cast, flush, is_complex, widest};
-use super::{Call, Fact, Inference, Semantics, unary};
-use crate::tensor::{DType, Shape, Tensor, TensorResult};
+use super::{Call, Fact, Inference, Semantics, Size, Sizes, unary};
+use crate::tensor::{DType, Tensor, TensorResult};
 
 type Whole = fn(&Tensor, &Tensor) -> TensorResult<Tensor>;
 
@@ -39,11 +40,14 @@ macro_rules! fields {
 }
 
 macro_rules! binary {
-    ($op:literal, $binary:expr) => {
-        binary!($op => |call| Ok(vec![$binary.apply(&call.inputs[0], &call.inputs[1])?]))
+    ($op:literal, $binary:expr $(, sizes $formula:expr)?) => {
+        binary!($op => |call| Ok(vec![$binary.apply(&call.inputs[0], &call.inputs[1])?]) $(, sizes $formula)?)
     };
     ($op:literal => $kernel:expr) => {
-        Semantics::new($op, broadcast_fact, $kernel)
+        binary!($op => $kernel, sizes |_, _| Size::UNKNOWN)
+    };
+    ($op:literal => $kernel:expr, sizes $formula:expr) => {
+        Semantics::new($op, |node| broadcast_fact(node, $formula), $kernel)
     };
 }
 
@@ -56,21 +60,21 @@ const MOD: Binary = floats!(|a, b| a % b).integer(i128::checked_rem);
 const FLOOR_DIV: Binary = UNDEFINED.integer(|a, b| Some((a - floor_mod(a, b)?) / b));
 
 pub(super) const OPS: &[Semantics] = &[
-    binary!("Add", ADD),
-    binary!("AddV2", ADD),
-    binary!("Sub", fields!(|a, b| a - b).integer(|a, b| Some(a - b))),
-    binary!("Mul", MUL),
+    binary!("Add", ADD, sizes |a, b| a + b),
+    binary!("AddV2", ADD, sizes |a, b| a + b),
+    binary!("Sub", fields!(|a, b| a - b).integer(|a, b| Some(a - b)), sizes |a, b| a - b),
+    binary!("Mul", MUL, sizes |a, b| a * b),
     binary!("MulNoNan", fields!(|a, b| if b.is_zero() { Zero::zero() } else { a * b })),
     binary!("Div", DIV),
     binary!("RealDiv", DIV),
     binary!("DivNoNan", fields!(|a, b| if b.is_zero() { Zero::zero() } else { a / b })),
-    binary!("FloorDiv" => |call| rounded_quotient(call, FLOOR_DIV, unary::FLOOR)),
+    binary!("FloorDiv" => |call| rounded_quotient(call, FLOOR_DIV, unary::FLOOR), sizes size_quotient),
     binary!("TruncateDiv" => |call| rounded_quotient(call, DIV, unary::TRUNCATE)),
     binary!("Mod", MOD),
     binary!("TruncateMod", MOD),
     binary!("FloorMod", floats!(float_floor_mod).integer(floor_mod)),
-    binary!("Maximum", MAXIMUM),
-    binary!("Minimum", MINIMUM),
+    binary!("Maximum", MAXIMUM, sizes |a, b| in_order(a, b).1),
+    binary!("Minimum", MINIMUM, sizes |a, b| in_order(a, b).0),
     binary!("Pow", floats!(|a, b| if b == 2.0 { a * a } else { a.powf(b) }).integer(power)),
     binary!(
         "SquaredDifference",
@@ -140,9 +144,27 @@ fn on_integers(x: &Tensor, y: &Tensor, apply: fn(i128, i128) -> Option<i128>) ->
     result
 }
 
-fn broadcast_fact(node: &Inference) -> Option<Vec<Fact>> {
-    let both_known = |call: &Call| Ok(vec![MUL.apply(&call.inputs[0], &call.inputs[1])?]);
-    Some(node.carry(vec![node.output(broadcast_shape)?], 0..2, Some(both_known)))
+fn broadcast_fact(node: &Inference, formula: Formula) -> Option<Vec<Fact>> {
+    let fact = node.output(broadcast_shape)?;
+    Some(vec![node.combined(&fact, formula).unwrap_or(fact)])
+}
+
+fn size_quotient(dividend: &Size, divisor: &Size) -> Size {
+    match divisor.known() {
+        Some(divisor) if dividend.is_never_negative() => dividend.quotient(divisor),
+        _ => Size::UNKNOWN,
+    }
+}
+
+/// The lesser and the greater, if they are the same in every run.
+fn in_order(a: &Size, b: &Size) -> (Size, Size) {
+    if (b - a).is_never_negative() {
+        (a.clone(), b.clone())
+    } else if (a - b).is_never_negative() {
+        (b.clone(), a.clone())
+    } else {
+        (Size::UNKNOWN, Size::UNKNOWN)
+    }
 }
 
 /// The greater, or NaN if either is.
@@ -186,15 +208,15 @@ fn shift(call: &Call, by: Binary) -> TensorResult<Vec<Tensor>> {
 }
 
 /// The rule of an op whose inputs, at least one, all have the output's shape.
-pub(super) fn shared_shape(node: &Inference) -> Option<Shape> {
-    node.inputs.iter().try_fold(Shape::UNKNOWN, |shape, input| shape.merge(&input.shape))
+pub(super) fn shared_shape(node: &Inference) -> Option<Sizes> {
+    node.inputs.iter().try_fold(Sizes::UNKNOWN, |sizes, input| sizes.merge(&input.sizes()))
 }
 
 fn sum_of_all(call: &Call, _: &[usize]) -> TensorResult<Tensor> {
     call.inputs[1..].iter().try_fold(call.inputs[0].clone(), |sum, term| ADD.apply(&sum, term))
 }
 
-fn clipped_shape(node: &Inference) -> Option<Shape> {
-    let mut bounds = [node.shape(1), node.shape(2)].into_iter().filter(|bound| bound.rank() != Some(0));
-    bounds.try_fold(node.shape(0).clone(), |shape, bound| shape.merge(bound))
+fn clipped_shape(node: &Inference) -> Option<Sizes> {
+    let mut bounds = [node.sizes(1), node.sizes(2)].into_iter().filter(|bound| bound.rank() != Some(0));
+    bounds.try_fold(node.sizes(0), |sizes, bound| sizes.merge(&bound))
 }

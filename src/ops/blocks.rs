@@ -1,10 +1,10 @@
 //! Ops that trade blocks of space for batch or depth.
 
 use super::copy::{along, transpose, zeros};
-use super::declare::{joined, require, to_dim};
+use super::declare::{require, to_size};
 use super::pad::{margin_totals, margins, pad};
-use super::{Call, Inference, Semantics};
-use crate::tensor::{Dim, Shape, Tensor, TensorResult};
+use super::{Call, Inference, Semantics, Size, Sizes};
+use crate::tensor::{Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
     single!("SpaceToBatch", space_to_batch_shape, space_to_batch),
@@ -16,14 +16,15 @@ pub(super) const OPS: &[Semantics] = &[
 ];
 
 /// Scales a size by a factor. `None` if that is impossible.
-type Scale = fn(Dim, Dim) -> Option<Dim>;
+type Scale = fn(&Size, &Size) -> Option<Size>;
 
-fn multiplied(size: Dim, factor: Dim) -> Option<Dim> {
-    size.zip(factor).map_or(Some(None), |(size, factor)| size.checked_mul(factor).map(Some))
+fn multiplied(size: &Size, factor: &Size) -> Option<Size> {
+Some(size * factor)
 }
 
-fn divided(size: Dim, factor: Dim) -> Option<Dim> {
-    size.zip(factor).map_or(Some(None), |(size, factor)| (size % factor == 0).then_some(Some(size / factor)))
+fn divided(size: &Size, factor: &Size) -> Option<Size> {
+    let Some(factor) = factor.known() else { return Some(Size::UNKNOWN) };
+    size.known().is_none_or(|size| size % factor == 0).then(|| size.quotient(factor))
 }
 
 fn block_size(node: &Inference) -> Option<usize> {
@@ -31,38 +32,38 @@ fn block_size(node: &Inference) -> Option<usize> {
 }
 
 /// The block's size along each spatial axis.
-fn block(node: &Inference) -> Option<Vec<Dim>> {
+fn block(node: &Inference) -> Option<Vec<Size>> {
     if node.inputs.len() == 2 {
-        return node.require_rank(0, 4).and(Some(vec![Some(block_size(node)?); 2]));
+        return node.require_rank(0, 4).and(Some(vec![block_size(node)?.into(); 2]));
     }
-    node.vector(1)?.into_iter().map(|size| to_dim(size).filter(|&size| size != Some(0))).collect()
+    node.symbolic_vector(1)?.into_iter().map(|size| to_size(size).filter(|size| *size != Size::ZERO)).collect()
 }
 
 /// `resize` is given each spatial size, with the block's size and the total margin along it.
-fn batch_shape(node: &Inference, scale_batch: Scale, resize: fn(Dim, Dim, Dim) -> Option<Dim>) -> Option<Shape> {
-    let (block, (&batch, rest)) = (block(node)?, node.input_dims(0)?.split_first()?);
+fn batch_shape(node: &Inference, scale_batch: Scale, resize: fn(&Size, &Size, &Size) -> Option<Size>) -> Option<Sizes> {
+    let (block, axes) = (block(node)?, node.axes(0)?);
+    let (batch, rest) = axes.split_first()?;
     let ((space, rest), margins) =
         (rest.split_at_checked(block.len())?, margin_totals(node, node.inputs.len() - 1, block.len())?);
-    let cells = block.iter().try_fold(Some(1), |cells, &size| multiplied(cells, size))?;
     let space =
-        (0..block.len()).map(|axis| resize(space[axis], block[axis], margins[axis])).collect::<Option<Vec<_>>>()?;
-    Some(joined(&[&[scale_batch(batch, cells)?], &space, rest]))
+        (0..block.len()).map(|axis| resize(&space[axis], &block[axis], &margins[axis])).collect::<Option<Vec<_>>>()?;
+    Some(Sizes::joined(&[&[scale_batch(batch, &Size::product(&block))?], &space, rest]))
 }
 
-fn space_to_batch_shape(node: &Inference) -> Option<Shape> {
+fn space_to_batch_shape(node: &Inference) -> Option<Sizes> {
     batch_shape(node, multiplied, |size, block, margin| {
-        divided(size.zip(margin).and_then(|(size, margin)| size.checked_add(margin)), block)
+        divided(&(size + margin), block)
     })
 }
 
-fn batch_to_space_shape(node: &Inference) -> Option<Shape> {
+fn batch_to_space_shape(node: &Inference) -> Option<Sizes> {
     batch_shape(node, divided, |size, block, margin| {
-        multiplied(size, block)?.zip(margin).map_or(Some(None), |(size, margin)| size.checked_sub(margin).map(Some))
+        to_size(&(size * block) - margin)
     })
 }
 
 fn block_and_margins(call: &Call) -> TensorResult<(Vec<usize>, Vec<[usize; 2]>)> {
-    let block = call.checked(|node| block(node)?.into_iter().collect())?;
+    let block = call.checked(|node| block(node)?.iter().map(Size::known).collect())?;
     Ok((block, margins(&call.inputs[call.inputs.len() - 1])?))
 }
 
@@ -94,15 +95,15 @@ fn depth_layout(node: &Inference) -> Option<(usize, bool)> {
     require(matches!(format, "NHWC" | "NCHW")).and(Some((block_size(node)?, format == "NCHW")))
 }
 
-fn depth_shape(node: &Inference, scale_space: Scale, scale_depth: Scale) -> Option<Shape> {
+fn depth_shape(node: &Inference, scale_space: Scale, scale_depth: Scale) -> Option<Sizes> {
     node.require_rank(0, 4)?;
     let (block, channels_first) = depth_layout(node)?;
     let size = |axis| match (axis, channels_first) {
-        (0, _) => Some(node.shape(0).dim(0)),
-        (1, true) | (3, false) => scale_depth(node.shape(0).dim(axis), Some(block.checked_mul(block)?)),
-        _ => scale_space(node.shape(0).dim(axis), Some(block)),
+        (0, _) => Some(node.sizes(0).size(0)),
+        (1, true) | (3, false) => scale_depth(&node.sizes(0).size(axis), &block.checked_mul(block)?.into()),
+        _ => scale_space(&node.sizes(0).size(axis), &block.into()),
     };
-    (0..4).map(size).collect::<Option<Vec<_>>>().map(Shape::new)
+    (0..4).map(size).collect()
 }
 
 fn space_to_depth(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {

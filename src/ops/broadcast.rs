@@ -1,32 +1,20 @@
 //! Element-by-element loops, with NumPy's broadcasting.
 
-use super::Inference;
+use super::{Inference, Sizes};
 use super::copy::{Walk, broadcast_strides};
-use super::declare::merge_dims;
-use crate::tensor::{Dim, Element, Shape, Tensor, TensorResult, checked_len};
+use crate::tensor::{Element, Shape, Tensor, TensorResult, checked_len};
 
-/// The shape that two shapes broadcast to. `None` if they cannot.
-pub(crate) fn broadcast_shapes(a: &Shape, b: &Shape) -> Option<Shape> {
-    let (Some(a), Some(b)) = (a.dims(), b.dims()) else { return Some(Shape::UNKNOWN) };
-    let rank = a.len().max(b.len());
-    let size = |dims: &[Dim], axis: usize| (axis + dims.len()).checked_sub(rank).map_or(Some(1), |axis| dims[axis]);
-    let dims = (0..rank).map(|axis| match (size(a, axis), size(b, axis)) {
-        (Some(1), other) | (other, Some(1)) => Some(other),
-        (a, b) => merge_dims(a, b),
-    });
-    dims.collect::<Option<Vec<_>>>().map(Shape::new)
-}
 
 /// The sizes that two lists of sizes broadcast to.
 pub(crate) fn broadcast_dims(a: &[usize], b: &[usize]) -> TensorResult<Vec<usize>> {
-    let dims = broadcast_shapes(&Shape::known(a), &Shape::known(b)).and_then(|shape| shape.sizes());
+    let dims = Sizes::from(Shape::known(a)).broadcast(&Shape::known(b).into()).and_then(|both| both.shape().sizes());
     let Some(dims) = dims else { fail!("the shapes {a:?} and {b:?} do not broadcast") };
     Ok(dims)
 }
 
 /// The rule of an op that broadcasts all its inputs against each other.
-pub(super) fn broadcast_shape(node: &Inference) -> Option<Shape> {
-    node.inputs.iter().try_fold(Shape::known(&[]), |shape, input| broadcast_shapes(&shape, &input.shape))
+pub(super) fn broadcast_shape(node: &Inference) -> Option<Sizes> {
+    node.inputs.iter().try_fold(Sizes::new([]), |sizes, input| sizes.broadcast(&input.sizes()))
 }
 
 /// `apply` on each element.

@@ -1,6 +1,6 @@
 //! How an op's kernel and shape rule are declared and called.
 
-use super::{Fact, Operation};
+use super::{Fact, Operation, Sizes};
 use crate::support::limits;
 use crate::tensor::{Shape, Tensor, TensorResult};
 
@@ -42,6 +42,10 @@ pub(crate) struct Inference<'a> {
 impl Inference<'_> {
     pub fn shape(&self, input: usize) -> &Shape {
         &self.inputs[input].shape
+    }
+
+    pub fn sizes(&self, input: usize) -> Sizes {
+        self.inputs[input].sizes()
     }
 }
 

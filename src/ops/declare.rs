@@ -2,18 +2,16 @@
 //!
 //! Such a rule gives `None` wherever TensorFlow would refuse the inputs, and a whole shape when it knows them all.
 
-use std::ops::Range;
-
-use super::{Call, Fact, Inference, Kernel, Known};
+use super::{Call, Fact, Inference, Known, Size, Sizes};
 use crate::tensor::{DType, Dim, Shape, Tensor, TensorResult, checked_len};
 
-/// An op with one output, from its rule, `fn(&Inference) -> Option<Shape>`, and its kernel, which is also given the
+/// An op with one output, from its rule, `fn(&Inference) -> Option<Sizes>` (or `Shape`), and its kernel, which is also given the
 /// output's sizes. `carries` gives the inputs whose elements the op only moves, so that partial values survive it.
 macro_rules! single {
     ($op:literal, $rule:expr, $kernel:expr $(, carries $inputs:expr)?) => {
         $crate::ops::Semantics::new(
             $op,
-            |node| Some(vec![node.output($rule)?])$(.map(|facts| node.carry(facts, $inputs, None)))?,
+            |node| Some(vec![node.output($rule)?])$(.map(|facts| node.carry(facts, $inputs)))?,
             |call| call.run_single($rule, $kernel),
         )
     };
@@ -35,6 +33,20 @@ pub(super) fn to_dim(size: Option<i64>) -> Option<Dim> {
     size.map(usize::try_from).transpose().ok()
 }
 
+/// An element that stands for a size. `None` if it is a negative number.
+pub(super) fn to_size(element: Size) -> Option<Size> {
+    element.number().is_none_or(|number| number >= 0).then_some(element)
+}
+
+/// [`to_size`] where -1 leaves the size open, as a formula such as `length - 1` then may too.
+pub(super) fn size_or_open(element: &Size) -> Option<Size> {
+    match element.number() {
+        Some(..-1) => None,
+        _ if element.is_never_negative() => Some(element.clone()),
+        _ => Some(Size::UNKNOWN),
+    }
+}
+
 /// The size that two dimensions must share. `None` if they differ.
 pub(super) fn merge_dims(a: Dim, b: Dim) -> Option<Dim> {
     (a.is_none() || b.is_none() || a == b).then_some(a.or(b))
@@ -46,13 +58,36 @@ pub(super) fn joined(parts: &[&[Dim]]) -> Shape {
 }
 
 /// The rule of an op that keeps its first input's shape.
-pub(super) fn same_shape(node: &Inference) -> Option<Shape> {
-    Some(node.shape(0).clone())
+pub(super) fn same_shape(node: &Inference) -> Option<Sizes> {
+ Some(node.sizes(0))
 }
 
 impl Inference<'_> {
-    pub(super) fn output(&self, rule: fn(&Inference) -> Option<Shape>) -> Option<Fact> {
-        rule(self).map(Fact::shaped)
+    pub(super) fn output<S: Into<Sizes>>(&self, rule: fn(&Inference) -> Option<S>) -> Option<Fact> {
+        Some(Fact::sized(rule(self)?.into()))
+    }
+
+    /// The sizes of an input whose rank is known.
+    pub(super) fn axes(&self, input: usize) -> Option<Vec<Size>> {
+        Some(self.inputs.get(input)?.sizes().axes()?.to_vec())
+    }
+
+    /// The one element of an integer input.
+    pub(super) fn integer(&self, input: usize) -> Size {
+        match self.inputs[input].symbolic_elements().as_deref() {
+            Some([only]) => only.clone(),
+            _ => Size::UNKNOWN,
+        }
+    }
+
+    /// The size that a scalar input gives. `None` if it is no scalar, or negative.
+    pub(super) fn scalar_size(&self, input: usize) -> Option<Size> {
+        self.require_rank(input, 0).and_then(|()| to_size(self.integer(input)))
+    }
+
+    /// [`Self::vector`] with formulas.
+    pub(super) fn symbolic_vector(&self, input: usize) -> Option<Vec<Size>> {
+        self.require_rank(input, 1).and_then(|()| self.inputs[input].symbolic_elements())
     }
 
     /// The dimensions of an input whose rank is known.
@@ -76,53 +111,17 @@ impl Inference<'_> {
     }
 
     /// What is known of an integer input that must be a vector of this length.
-    pub(super) fn vector_of(&self, input: usize, len: usize) -> Option<Vec<Option<i64>>> {
+    pub(super) fn vector_of(&self, input: usize, len: usize) -> Option<Vec<Size>> {
         self.shape(input).merge(&Shape::known(&[len]))?;
-        Some(self.inputs[input].elements().unwrap_or_else(|| vec![None; len]))
+        Some(self.inputs[input].symbolic_elements().unwrap_or_else(|| vec![Size::UNKNOWN; len]))
     }
 
     /// The shape that an input spells out.
-    pub(super) fn spelt_shape(&self, input: usize) -> Option<Shape> {
-        self.vector(input)?.into_iter().map(to_dim).collect::<Option<Vec<_>>>().map(Shape::new)
+    pub(super) fn spelt_sizes(&self, input: usize) -> Option<Sizes> {
+        self.symbolic_vector(input)?.into_iter().map(to_size).collect()
     }
 
-    /// Adds partial values to `facts` by running the kernel with ones for the unknown elements of the `carried` inputs.
-    /// Run on ones for known elements and zeros for the rest, `tracer` (or else the kernel) tells which results count.
-    pub(super) fn carry(&self, facts: Vec<Fact>, carried: Range<usize>, tracer: Option<Kernel>) -> Vec<Fact> {
-        self.carried_facts(&facts, carried, tracer).unwrap_or(facts)
-    }
 
-    fn carried_facts(&self, facts: &[Fact], carried: Range<usize>, tracer: Option<Kernel>) -> Option<Vec<Fact>> {
-        require(self.inputs.get(carried.clone())?.iter().any(|input| !matches!(input.value, Known::Nothing)))?;
-        require(facts.iter().all(Fact::is_short))?;
-        let (mut values, mut known) = (Vec::new(), Vec::new());
-        for (index, input) in self.inputs.iter().enumerate() {
-            let dtype = input.dtype.filter(|dtype| dtype.is_integer())?;
-            let (dims, elements) = (input.shape.sizes()?, input.elements()?);
-            let tensor = |convert: fn(&Option<i64>) -> i64| {
-                Tensor::from_i64s(dtype, &dims, &elements.iter().map(convert).collect::<Vec<_>>()).ok()
-            };
-            let value = tensor(|element| element.unwrap_or(1))?;
-            known.push(if carried.contains(&index) {
-                tensor(|element| element.is_some().into())?
-            } else {
-                require(!elements.contains(&None)).map(|()| value.clone())?
-            });
-            values.push(value);
-        }
-        let values = self.op.evaluate(&values).ok()?;
-        let known = match tracer {
-            Some(tracer) => tracer(&Call { op: self.op, inputs: &known }),
-            None => self.op.evaluate(&known),
-        };
-        let fact = |(values, known): (&Tensor, Tensor)| {
-            require(values.dtype().is_integer())?;
-            let pairs = values.to_i64s().ok()?.into_iter().zip(known.to_i64s().ok()?);
-            let elements = pairs.map(|(value, known)| (known != 0).then_some(value)).collect();
-            Some(Fact::partial(values.dtype(), values.dims(), elements))
-        };
-        values.iter().zip(known.ok()?).map(fact).collect()
-    }
 }
 
 impl Call<'_> {
@@ -134,7 +133,7 @@ impl Call<'_> {
                 && input.dtype().is_integer()
                 && let Ok(values) = input.to_i64s()
             {
-                fact.value = Known::Partly(values.into_iter().map(Some).collect());
+                fact.value = Known::Partly(values.into_iter().map(Size::of).collect());
             }
             fact
         };
@@ -156,12 +155,12 @@ impl Call<'_> {
         Ok(result)
     }
 
-    pub(super) fn run_single(
+    pub(super) fn run_single<S: Into<Sizes>>(
         &self,
-        rule: fn(&Inference) -> Option<Shape>,
+        rule: fn(&Inference) -> Option<S>,
         kernel: fn(&Call, &[usize]) -> TensorResult<Tensor>,
     ) -> TensorResult<Vec<Tensor>> {
-        let dims = self.checked(|node| rule(node)?.sizes())?;
+        let dims = self.checked(|node| rule(node)?.into().shape().sizes())?;
         checked_len(DType::UINT8, &dims)?;
         Ok(vec![kernel(self, &dims)?])
     }

@@ -2,7 +2,7 @@
 
 use super::copy::{Run, around, assemble};
 use super::declare::{checked_index, joined, require, wrap_index};
-use super::{Call, Fact, Inference, Semantics};
+use super::{Call, Fact, Inference, Semantics, Sizes};
 use crate::tensor::{Shape, Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
@@ -24,10 +24,10 @@ fn gather_axes(node: &Inference) -> Option<(usize, usize)> {
     (batch <= index_rank.min(axis)).then_some((batch, axis))
 }
 
-fn gathered_shape(node: &Inference) -> Option<Shape> {
-    let ((batch, axis), dims, indices) = (gather_axes(node)?, node.input_dims(0)?, node.input_dims(1)?);
-    let shared = joined(&[&dims[..batch]]).merge(&joined(&[&indices[..batch]]))?;
-    Some(joined(&[shared.dims()?, &dims[batch..axis], &indices[batch..], &dims[axis + 1..]]))
+fn gathered_shape(node: &Inference) -> Option<Sizes> {
+    let ((batch, axis), dims, indices) = (gather_axes(node)?, node.axes(0)?, node.axes(1)?);
+    let shared = Sizes::joined(&[&dims[..batch]]).merge(&Sizes::joined(&[&indices[..batch]]))?;
+    Some(Sizes::joined(&[shared.axes()?, &dims[batch..axis], &indices[batch..], &dims[axis + 1..]]))
 }
 
 fn gather(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
@@ -53,10 +53,11 @@ pub(super) fn slice_numbers(coordinates: &Tensor, depth: usize, dims: &[usize]) 
     coordinates.to_i64s()?.chunks(depth.max(1)).map(number).collect()
 }
 
-fn gathered_nd_shape(node: &Inference) -> Option<Shape> {
-    let (dims, (&depth, points)) = (node.input_dims(0)?, node.input_dims(1)?.split_last()?);
+fn gathered_nd_shape(node: &Inference) -> Option<Sizes> {
+    let (dims, indices) = (node.axes(0)?, node.axes(1)?);
+    let (depth, points) = indices.split_last()?;
     require(!dims.is_empty())?;
-    Some(joined(&[points, dims.get(depth?..)?]))
+    Some(Sizes::joined(&[points, dims.get(depth.known()?..)?]))
 }
 
 fn gather_nd(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {

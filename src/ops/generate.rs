@@ -4,9 +4,9 @@ use num_traits::{AsPrimitive, Float};
 
 use super::cast::cast;
 use super::copy::{around, broadcast_to, pick};
-use super::declare::{joined, require, same_shape, to_dim};
-use super::{Attr, Call, Fact, Inference, Semantics};
-use crate::tensor::{DType, Element, Shape, Tensor, TensorResult, checked_len};
+use super::declare::{require, same_shape, to_size};
+use super::{Attr, Call, Fact, Inference, Semantics, Size, Sizes};
+use crate::tensor::{DType, Element, Tensor, TensorResult, checked_len};
 
 pub(super) const OPS: &[Semantics] = &[
     single!("Fill", filled_shape, |call, dims| broadcast_to(&call.inputs[1].reshaped(&[])?, dims), carries 1..2),
@@ -43,30 +43,35 @@ pub(super) const OPS: &[Semantics] = &[
 ];
 
 fn shaped_by_input(node: &Inference) -> Option<Vec<Fact>> {
-    Some(vec![node.output(|node| node.spelt_shape(0))?])
+    Some(vec![node.output(|node| node.spelt_sizes(0))?])
 }
 
 fn samples_of_each(node: &Inference) -> Option<Vec<Fact>> {
-    Some(vec![node.output(|node| Some(joined(&[node.spelt_shape(0)?.dims()?, node.input_dims(1)?])))?])
+    Some(vec![node.output(|node| Some(Sizes::joined(&[node.spelt_sizes(0)?.axes()?, &node.axes(1)?])))?])
 }
 
 fn samples_by_row(node: &Inference) -> Option<Vec<Fact>> {
-    Some(vec![Fact::shaped(Shape::new([node.shape(0).dim(0), to_dim(node.scalar(1)?)?]))])
+    Some(vec![Fact::sized(Sizes::new([node.sizes(0).size(0), node.scalar_size(1)?]))])
 }
 
 fn declared_shapes(node: &Inference) -> Option<Vec<Fact>> {
     Some(node.op.attr("output_shapes")?.shapes()?.into_iter().map(Fact::shaped).collect())
 }
 
-fn filled_shape(node: &Inference) -> Option<Shape> {
+fn filled_shape(node: &Inference) -> Option<Sizes> {
     require(node.shape(0).rank()? <= 1 && node.shape(1).rank().is_none_or(|rank| rank <= 1))?;
-    node.inputs[0].elements()?.into_iter().map(to_dim).collect::<Option<Vec<_>>>().map(Shape::new)
+    node.inputs[0].symbolic_elements()?.into_iter().map(to_size).collect()
 }
 
 fn range_fact(node: &Inference) -> Option<Vec<Fact>> {
     let scalar = |input: &Fact| input.value().filter(|value| value.len() == 1)?.to_tensor().ok();
     let inputs: Option<Vec<_>> = node.inputs.iter().map(scalar).collect();
-    Some(vec![Fact::shaped(Shape::new([inputs.and_then(|inputs| range_len(&inputs).ok())]))])
+    let len = match (inputs, node.integer(2).known()) {
+        (Some(inputs), _) => range_len(&inputs).ok().into(),
+        (None, Some(step @ 1..)) => (&(&node.integer(1) - &node.integer(0)) + &Size::from(step - 1)).quotient(step),
+        (None, _) => Size::UNKNOWN,
+    };
+    Some(vec![Fact::sized(Sizes::new([to_size(len)?]))])
 }
 
 /// The length of a range from its start, limit and step.
@@ -117,9 +122,9 @@ where
     (0..len).map(|index| if index == 0 { start } else { start + step * index.as_() }).collect()
 }
 
-fn lin_space_shape(node: &Inference) -> Option<Shape> {
+fn lin_space_shape(node: &Inference) -> Option<Sizes> {
     node.require_rank(0, 0).and(node.require_rank(1, 0))?;
-    to_dim(node.scalar(2)?).filter(|&len| len != Some(0)).map(|len| Shape::new([len]))
+    node.scalar_size(2).filter(|len| *len != Size::ZERO).map(|len| Sizes::new([len]))
 }
 
 fn lin_space<T: Float + Element>(call: &Call, len: usize) -> TensorResult<Tensor>
@@ -138,11 +143,11 @@ fn one_hot_axis(axis: i64, rank: usize) -> Option<usize> {
     if axis == -1 { Some(rank) } else { usize::try_from(axis).ok().filter(|&axis| axis <= rank) }
 }
 
-fn one_hot_shape(node: &Inference) -> Option<Shape> {
+fn one_hot_shape(node: &Inference) -> Option<Sizes> {
     node.require_rank(2, 0).and(node.require_rank(3, 0))?;
-    let dims = node.input_dims(0)?;
+    let dims = node.axes(0)?;
     let (before, after) = dims.split_at(one_hot_axis(node.op.attr("axis")?.int()?, dims.len())?);
-    Some(joined(&[before, &[to_dim(node.scalar(1)?)?], after]))
+    Some(Sizes::joined(&[before, &[node.scalar_size(1)?], after]))
 }
 
 fn one_hot(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {

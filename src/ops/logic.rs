@@ -10,8 +10,8 @@ use super::binary::shared_shape;
 use super::broadcast::{broadcast_dims, broadcast_shape, map, zip};
 use super::cast::{cast, flush, flush_as, widest};
 use super::copy::broadcast_to;
-use super::declare::{merge_dims, require, same_shape};
-use super::{Attr, Call, Inference, Semantics};
+use super::declare::{require, same_shape};
+use super::{Attr, Call, Inference, Semantics, Sizes};
 use crate::tensor::{DType, Shape, Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
@@ -70,11 +70,11 @@ fn compare(call: &Call, orders: &[Ordering]) -> TensorResult<Tensor> {
 }
 
 /// Without `incompatible_shape_error`, shapes that do not broadcast give a scalar.
-fn equality_shape(node: &Inference) -> Option<Shape> {
+fn equality_shape(node: &Inference) -> Option<Sizes> {
     if node.op.attr("incompatible_shape_error")?.bool()? || (0..2).any(|input| node.shape(input).rank() == Some(0)) {
         return broadcast_shape(node);
     }
-    Some(Shape::known(&broadcast_dims(&node.shape(0).sizes()?, &node.shape(1).sizes()?).unwrap_or_default()))
+    Some(Shape::known(&broadcast_dims(&node.shape(0).sizes()?, &node.shape(1).sizes()?).unwrap_or_default()).into())
 }
 
 fn equal(call: &Call) -> TensorResult<Tensor> {
@@ -97,15 +97,15 @@ fn classify(call: &Call, test: fn(f64) -> bool) -> TensorResult<Tensor> {
 }
 
 /// The condition is a scalar, or has one flag for each row, or one for each element.
-fn selected_shape(node: &Inference) -> Option<Shape> {
-    let shape = node.shape(1).merge(node.shape(2))?;
-    match (node.input_dims(0), shape.dims()) {
-        (None | Some([]), _) | (Some([_]), None) => Some(shape),
-        (Some(&[rows]), Some(dims)) => {
-            let (&first, rest) = dims.split_first()?;
-            Some(Shape::new([merge_dims(rows, first)?].iter().chain(rest).copied()))
+fn selected_shape(node: &Inference) -> Option<Sizes> {
+    let (condition, sizes) = (node.sizes(0), node.sizes(1).merge(&node.sizes(2))?);
+    match (condition.axes(), sizes.axes()) {
+        (None | Some([]), _) | (Some([_]), None) => Some(sizes),
+        (Some([rows]), Some(axes)) => {
+            let (first, rest) = axes.split_first()?;
+            Some(Sizes::joined(&[&[rows.merge(first)?], rest]))
         }
-        _ => shape.merge(node.shape(0)),
+        _ => sizes.merge(&condition),
     }
 }
 

@@ -8,6 +8,7 @@ mod declare;
 mod attr;
 mod broadcast;
 mod call;
+mod carry;
 mod combine;
 mod control;
 pub(crate) mod copy;
@@ -17,6 +18,8 @@ mod oracle;
 mod purity;
 mod registry;
 mod signature;
+mod size;
+mod sizes;
 mod work;
 
 mod binary;
@@ -26,11 +29,12 @@ mod diagonal;
 mod gather;
 mod generate;
 mod join;
-mod layout;
+mod lists;
 mod logic;
 mod nn;
 mod pad;
 mod reduce;
+mod reorder;
 mod scatter;
 mod search;
 mod shape;
@@ -46,6 +50,9 @@ pub(crate) use nn::window::{Padding, Slide, Window, channels_first};
 pub(crate) use purity::Purity;
 pub(crate) use registry::{OpInfo, lookup};
 pub use signature::Operation;
+pub(crate) use size::{Size, Symbol};
+pub(crate) use sizes::Sizes;
+pub(crate) use lists::List;
 
 /// Every op that has a kernel or a shape rule, by family.
 const FAMILIES: &[&[Semantics]] = &[
@@ -56,7 +63,7 @@ const FAMILIES: &[&[Semantics]] = &[
     gather::OPS,
     generate::OPS,
     join::OPS,
-    layout::OPS,
+    lists::OPS,
     logic::OPS,
     nn::conv::OPS,
     nn::detect::OPS,
@@ -67,6 +74,7 @@ const FAMILIES: &[&[Semantics]] = &[
     nn::resize::OPS,
     pad::OPS,
     reduce::OPS,
+    reorder::OPS,
     scatter::OPS,
     search::OPS,
     shape::OPS,

@@ -125,7 +125,7 @@ fn contradiction(facts: &[Fact], outputs: &[Tensor]) -> Option<String> {
                 Known::Nothing => true,
                 Known::Fully(constant) => *constant == output.clone().into(),
                 Known::Partly(elements) => output.to_i64s().is_ok_and(|values| {
-                    values.len() == elements.len() && elements.iter().zip(values).all(|(a, b)| a.is_none_or(|a| a == b))
+                    values.len() == elements.len() && elements.iter().zip(values).all(|(a, b)| a.number().is_none_or(|a| a == b))
                 }),
             }
     };
@@ -138,7 +138,7 @@ fn blurred(tensor: &Tensor, dice: &mut Dice) -> Fact {
     let shape = match (dice.below(7), tensor.to_i64s()) {
         (0..=2, _) => return Fact::constant(tensor.clone()),
         (3, Ok(values)) if tensor.dtype().is_integer() => {
-            let elements = values.into_iter().map(|value| (dice.below(3) > 0).then_some(value)).collect();
+            let elements = values.into_iter().map(|value| (dice.below(3) > 0).then_some(value).into()).collect();
             return Fact::partial(tensor.dtype(), tensor.dims(), elements);
         }
         (4, _) => tensor.shape(),

@@ -1,9 +1,9 @@
 //! Ops that pad a tensor's axes.
 
 use super::copy::{along, broadcast_to, concat, zeros};
-use super::declare::{require, to_dim};
-use super::{Attr, Call, Inference, Semantics};
-use crate::tensor::{Dim, Shape, Tensor, TensorResult};
+use super::declare::{require, to_size};
+use super::{Attr, Call, Inference, Semantics, Size, Sizes};
+use crate::tensor::{Shape, Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
     single!("Pad", padded_shape, |call, _| {
@@ -16,10 +16,10 @@ pub(super) const OPS: &[Semantics] = &[
 ];
 
 /// The sum of the two margins of each of `axes` axes, from an input that lists them in pairs.
-pub(super) fn margin_totals(node: &Inference, input: usize, axes: usize) -> Option<Vec<Dim>> {
+pub(super) fn margin_totals(node: &Inference, input: usize, axes: usize) -> Option<Vec<Size>> {
     node.shape(input).merge(&Shape::known(&[axes, 2]))?;
-    let margins = node.inputs[input].elements().unwrap_or_else(|| vec![None; 2 * axes]);
-    margins.chunks(2).map(|pair| Some(to_dim(pair[0])?.zip(to_dim(pair[1])?).map(|(a, b)| a + b))).collect()
+    let margins = node.inputs[input].symbolic_elements().unwrap_or_else(|| vec![Size::UNKNOWN; 2 * axes]);
+    margins.chunks(2).map(|pair| Some(&to_size(pair[0].clone())? + &to_size(pair[1].clone())?)).collect()
 }
 
 /// The margins before and after each axis, from an input that [`margin_totals`] has accepted.
@@ -27,10 +27,9 @@ pub(super) fn margins(input: &Tensor) -> TensorResult<Vec<[usize; 2]>> {
     Ok(input.to_i64s()?.chunks(2).map(|pair| [pair[0] as usize, pair[1] as usize]).collect())
 }
 
-fn padded_shape(node: &Inference) -> Option<Shape> {
-    let rank = node.shape(0).rank().or_else(|| Some(node.inputs[1].elements()?.len() / 2))?;
-    let size = |(axis, added): (usize, Dim)| node.shape(0).dim(axis)?.checked_add(added?);
-    Some(Shape::new(margin_totals(node, 1, rank)?.into_iter().enumerate().map(size)))
+fn padded_shape(node: &Inference) -> Option<Sizes> {
+    let (rank, sizes) = (node.shape(0).rank().or_else(|| Some(node.inputs[1].elements()?.len() / 2))?, node.sizes(0));
+    Some(margin_totals(node, 1, rank)?.iter().enumerate().map(|(axis, added)| &sizes.size(axis) + added).collect())
 }
 
 /// Widens one axis after another, with the two edges that `edges` makes for it.

@@ -8,7 +8,7 @@ use super::combine::{Combine, Span, Total, dispatch_total};
 use super::copy::{Walk, around, broadcast_strides, broadcast_to, strides};
 use super::declare::{require, same_shape, wrap_index};
 use super::unary::{CONJUGATE, SQRT};
-use super::{Attr, Call, Fact, Inference, Semantics};
+use super::{Attr, Call, Fact, Inference, Semantics, Size, Sizes};
 use crate::tensor::{DType, Shape, Tensor, TensorResult};
 
 macro_rules! reduction {
@@ -41,22 +41,28 @@ fn reduced_axes(node: &Inference) -> Option<Vec<bool>> {
     Some(reduced)
 }
 
-fn reduced_shape(node: &Inference) -> Option<Shape> {
-    let (dims, keep) = (node.input_dims(0)?, node.op.attr("keep_dims")?.bool()?);
+fn reduced_shape(node: &Inference) -> Option<Sizes> {
+    let (dims, keep) = (node.axes(0)?, node.op.attr("keep_dims")?.bool()?);
     if node.inputs[1].ints().is_none() {
         let rank = if keep { dims.len() } else { dims.len().checked_sub(node.shape(1).element_count()?)? };
-        return Some(Shape::new(dims[..rank].iter().map(|size| size.filter(|&size| keep && size == 1))));
+        return Some(dims[..rank].iter().map(|size| if keep { size.common(&Size::ONE) } else { Size::UNKNOWN }).collect());
     }
-    let sizes = dims.iter().zip(reduced_axes(node)?);
-    Some(Shape::new(sizes.filter_map(|(&size, reduced)| if reduced { keep.then_some(Some(1)) } else { Some(size) })))
+    let sizes = dims.into_iter().zip(reduced_axes(node)?);
+    Some(sizes.filter_map(|(size, reduced)| if reduced { keep.then_some(Size::ONE) } else { Some(size) }).collect())
 }
 
 fn reduced_fact(node: &Inference) -> Option<Vec<Fact>> {
-    Some(node.carry(vec![node.output(reduced_shape)?], 0..1, Some(|call| reduction(call, product))))
+    let fact = node.output(reduced_shape)?;
+    let folded = match node.op.name() {
+        "Prod" => node.folded(&fact, Size::ONE, |a, b| a * b),
+        "Sum" => node.folded(&fact, Size::ZERO, |a, b| a + b),
+        _ => None,
+    };
+    Some(vec![folded.unwrap_or(fact)])
 }
 
 fn reduction(call: &Call, kernel: fn(&Tensor, &[bool]) -> TensorResult<Tensor>) -> TensorResult<Vec<Tensor>> {
-    let (axes, dims) = call.checked(|node| Some((reduced_axes(node)?, reduced_shape(node)?.sizes()?)))?;
+    let (axes, dims) = call.checked(|node| Some((reduced_axes(node)?, reduced_shape(node)?.shape().sizes()?)))?;
     let input = &call.inputs[0];
     Ok(vec![cast(&kernel(input, &axes)?, input.dtype())?.reshaped(&dims)?])
 }

@@ -7,11 +7,11 @@ use super::combine::{Combine, Span};
 use super::copy::{broadcast_to, concat, zeros};
 use super::declare::{checked_index, joined, require, to_dim};
 use super::gather::{slice_numbers, slice_shape};
-use super::{Attr, Call, Fact, Inference, Semantics};
+use super::{Attr, Call, Fact, Inference, Semantics, Sizes};
 use crate::tensor::{DType, Shape, Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
-    single!("ScatterNd", |node| scattered_shape(node, node.spelt_shape(2)?, 0), |call, dims| {
+    single!("ScatterNd", |node| scattered_shape(node, node.spelt_sizes(2)?, 0), |call, dims| {
         scatter(call, &zeros(call.inputs[1].dtype(), dims)?, 0, Some(Combine::Sum))
     }),
     single!("TensorScatterUpdate", updated_shape, |call, _| scatter(call, &call.inputs[0], 1, None)),
@@ -19,7 +19,7 @@ pub(super) const OPS: &[Semantics] = &[
     single!("TensorScatterMax", updated_shape, |call, _| scatter(call, &call.inputs[0], 1, Some(Combine::Max))),
     single!("TensorScatterMin", updated_shape, |call, _| scatter(call, &call.inputs[0], 1, Some(Combine::Min))),
     single!("TensorScatterSub", updated_shape, scatter_negated),
-    single!("SparseToDense", |node| node.spelt_shape(1), sparse_to_dense),
+    single!("SparseToDense", |node| node.spelt_sizes(1), sparse_to_dense),
     Semantics::new("DynamicStitch", stitched_fact, stitch),
     Semantics::new("ParallelDynamicStitch", stitched_fact, stitch),
     Semantics::new("SegmentSum", segments_fact, |call| sorted_segments(call, Combine::Sum)),
@@ -59,15 +59,15 @@ fn merge(base: &Tensor, updates: &Tensor, targets: &[Option<usize>], how: Combin
 }
 
 /// `shape`, if the input `indices` and the updates after it suit it.
-fn scattered_shape(node: &Inference, shape: Shape, indices: usize) -> Option<Shape> {
-    if let (Some(dims), Some([points @ .., Some(depth)])) = (shape.dims(), node.input_dims(indices)) {
+fn scattered_shape(node: &Inference, shape: Sizes, indices: usize) -> Option<Sizes> {
+    if let (Some(dims), Some([points @ .., Some(depth)])) = (shape.shape().dims(), node.input_dims(indices)) {
         node.shape(indices + 1).merge(&joined(&[points, dims.get(*depth..)?]))?;
     }
     Some(shape)
 }
 
-fn updated_shape(node: &Inference) -> Option<Shape> {
-    scattered_shape(node, node.shape(0).clone(), 1)
+fn updated_shape(node: &Inference) -> Option<Sizes> {
+    scattered_shape(node, node.sizes(0), 1)
 }
 
 fn scatter(call: &Call, base: &Tensor, indices: usize, how: Option<Combine>) -> TensorResult<Tensor> {
@@ -118,7 +118,7 @@ fn stitched_row(node: &Inference) -> Option<Shape> {
 fn stitched_fact(node: &Inference) -> Option<Vec<Fact>> {
     let half = node.inputs.len() / 2;
     let shape = joined(&[&[rows_named(&node.inputs[..half])], stitched_row(node)?.dims()?]);
-    Some(node.carry(vec![Fact::shaped(shape)], half..2 * half, None))
+    Some(node.carry(vec![Fact::shaped(shape)], half..2 * half))
 }
 
 fn stitch(call: &Call) -> TensorResult<Vec<Tensor>> {

@@ -5,8 +5,8 @@ use bytes::Bytes;
 use super::broadcast::map;
 use super::cast::{cast, is_complex};
 use super::copy::{around, concat, pick, strides};
-use super::declare::{index_tensor, joined, require, same_shape, to_dim, wrap_index};
-use super::{Attr, Call, Fact, Inference, Semantics};
+use super::declare::{index_tensor, require, same_shape, to_size, wrap_index};
+use super::{Attr, Call, Fact, Inference, Semantics, Size, Sizes};
 use crate::support::{HashSet, IndexMap};
 use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len};
 
@@ -52,11 +52,11 @@ fn some_vector() -> Fact {
     Fact::shaped(Shape::new([None]))
 }
 
-fn extreme_shape(node: &Inference) -> Option<Shape> {
-    let dims = node.input_dims(0)?;
-    let Some(axis) = node.scalar(1)? else { return Some(Shape::new(vec![None; dims.len().checked_sub(1)?])) };
-    let axis = wrap_index(axis, dims.len()).filter(|&axis| dims[axis] != Some(0))?;
-    Some(joined(&[&dims[..axis], &dims[axis + 1..]]))
+fn extreme_shape(node: &Inference) -> Option<Sizes> {
+    let dims = node.axes(0)?;
+    let Some(axis) = node.scalar(1)? else { return Some(Sizes::new(vec![Size::UNKNOWN; dims.len().checked_sub(1)?])) };
+    let axis = wrap_index(axis, dims.len()).filter(|&axis| dims[axis] != Size::ZERO)?;
+    Some(Sizes::joined(&[&dims[..axis], &dims[axis + 1..]]))
 }
 
 /// The first position of the best score along an axis. NaN never wins, nor does an infinity at the losing end.
@@ -73,10 +73,10 @@ fn extreme(call: &Call, dims: &[usize], score: fn(u64) -> u64) -> TensorResult<T
     index_tensor(call.op.required("output_type", Attr::dtype)?, dims, &(0..outer * inner).map(best).collect::<Vec<_>>())
 }
 
-fn top_shape(node: &Inference) -> Option<Shape> {
-    let count = to_dim(node.scalar(1)?)?;
-    let (&size, rows) = node.input_dims(0)?.split_last()?;
-    require(size.is_none() || count <= size).map(|()| joined(&[rows, &[count]]))
+fn top_shape(node: &Inference) -> Option<Sizes> {
+    let (count, axes) = (node.scalar_size(1)?, node.axes(0)?);
+    let (size, rows) = axes.split_last()?;
+    to_size(size - &count).map(|_| Sizes::joined(&[rows, &[count]]))
 }
 
 fn top_facts(node: &Inference) -> Option<Vec<Fact>> {
@@ -84,7 +84,7 @@ fn top_facts(node: &Inference) -> Option<Vec<Fact>> {
 }
 
 fn top(call: &Call) -> TensorResult<Vec<Tensor>> {
-    let (input, dims) = (&call.inputs[0], call.checked(|node| top_shape(node)?.sizes())?);
+    let (input, dims) = (&call.inputs[0], call.checked(|node| top_shape(node)?.shape().sizes())?);
     let (size, count) = (input.dims()[dims.len() - 1], dims[dims.len() - 1]);
     let sorted = call.op.required("sorted", Attr::bool)? || count <= 1 || count == size;
     ensure!(sorted, "the order of an unsorted result is undefined");

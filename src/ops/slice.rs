@@ -1,9 +1,9 @@
 //! `Slice` and `StridedSlice`.
 
 use super::copy::{strided, strides};
-use super::declare::{require, to_dim, wrap_index};
-use super::{Call, Inference, Semantics};
-use crate::tensor::{Dim, Shape, Tensor, TensorResult};
+use super::declare::{require, size_or_open, to_size, wrap_index};
+use super::{Call, Inference, Semantics, Size, Sizes};
+use crate::tensor::{Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
     single!("Slice", |node| shape(&box_cuts(node)?), |call, dims| cut(call, box_cuts, dims), carries 0..1),
@@ -19,12 +19,12 @@ pub(super) const OPS: &[Semantics] = &[
 const MASK_BITS: usize = 32;
 
 /// What becomes of one axis. `start` and `step` mean something only when all the inputs are known.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Cut {
     Range {
         start: usize,
         step: i64,
-        size: Dim,
+        size: Size,
     },
     /// One position; the axis goes.
     Index(usize),
@@ -32,11 +32,11 @@ enum Cut {
     NewAxis,
 }
 
-fn shape(cuts: &[Cut]) -> Option<Shape> {
-    Some(Shape::new(cuts.iter().filter_map(|&cut| match cut {
-        Cut::Range { size, .. } => Some(size),
+fn shape(cuts: &[Cut]) -> Option<Sizes> {
+    Some(Sizes::new(cuts.iter().filter_map(|cut| match cut {
+        Cut::Range { size, .. } => Some(size.clone()),
         Cut::Index(_) => None,
-        Cut::NewAxis => Some(Some(1)),
+        Cut::NewAxis => Some(Size::ONE),
     })))
 }
 
@@ -51,7 +51,7 @@ fn cut(call: &Call, rule: fn(&Inference) -> Option<Vec<Cut>>, dims: &[usize]) ->
             }
             Cut::Index(index) => (index, None),
             // A step that is never taken may be large enough to overflow.
-            Cut::Range { start, step, size } => (start, Some(if size > Some(1) { step as isize } else { 0 })),
+            Cut::Range { start, step, size } => (start, Some(if size.known() > Some(1) { step as isize } else { 0 })),
         };
         let stride = call.valid(own.next())?;
         first = (start * stride as usize).wrapping_add(first);
@@ -63,15 +63,13 @@ fn cut(call: &Call, rule: fn(&Inference) -> Option<Vec<Cut>>, dims: &[usize]) ->
 fn box_cuts(node: &Inference) -> Option<Vec<Cut>> {
     let rank = node.shape(0).rank().or_else(|| Some(node.vector(2)?.len()))?;
     let (starts, sizes) = (node.vector_of(1, rank)?, node.vector_of(2, rank)?);
+    let whole = node.sizes(0);
     let cut = |axis: usize| {
-        let (whole, start) = (node.shape(0).dim(axis), to_dim(starts[axis])?);
-        let room = match whole.zip(start) {
-            Some((whole, start)) => Some(whole.checked_sub(start)?),
-            None => None,
-        };
-        let size = if sizes[axis] == Some(-1) { room } else { to_dim(sizes[axis])? };
-        require(room.is_none() || size <= room)?;
-        Some(Cut::Range { start: start.unwrap_or(0), step: 1, size })
+        let start = to_size(starts[axis].clone())?;
+        let room = to_size(&whole.size(axis) - &start)?;
+        let size = if sizes[axis].number() == Some(-1) { room.clone() } else { size_or_open(&sizes[axis])? };
+        to_size(&room - &size)?;
+        Some(Cut::Range { start: start.known().unwrap_or(0), step: 1, size })
     };
     (0..rank).map(cut).collect()
 }
@@ -85,8 +83,8 @@ fn strided_cuts(node: &Inference) -> Option<Vec<Cut>> {
     require(ellipsis.count_ones() <= 1)?;
 
     let has = |mask: u32, entry: usize| mask >> entry & 1 == 1;
-    let whole = |&size: &Dim| Cut::Range { start: 0, step: 1, size };
-    let mut dims = node.input_dims(0)?.iter();
+    let whole = |size: Size| Cut::Range { start: 0, step: 1, size };
+    let mut dims = node.axes(0)?.into_iter();
     let spanned = dims.len().checked_sub((0..count).filter(|&entry| !has(ellipsis | new_axis, entry)).count())?;
     let mut cuts = Vec::new();
     for entry in 0..count {
@@ -95,20 +93,40 @@ fn strided_cuts(node: &Inference) -> Option<Vec<Cut>> {
         } else if has(new_axis, entry) {
             cuts.push(Cut::NewAxis);
         } else if has(shrink, entry) {
-            require(steps[entry].is_none_or(|step| step > 0))?;
-            let known = begins[entry].zip(*dims.next()?);
+            require(steps[entry].number().is_none_or(|step| step > 0))?;
+            let known = begins[entry].number().zip(dims.next()?.known());
             cuts.push(Cut::Index(known.map_or(Some(0), |(index, size)| wrap_index(index, size))?));
         } else {
-            require(steps[entry] != Some(0))?;
-            let size = *dims.next()?;
-            let bound =
-                |open, bounds: &[Option<i64>]| if has(open, entry) { Some(None) } else { bounds[entry].map(Some) };
-            let known = || Some(range(size?, bound(open_begin, &begins)?, bound(open_end, &ends)?, steps[entry]?));
-            cuts.push(known().unwrap_or(whole(&None)));
+            require(steps[entry] != Size::ZERO)?;
+            let begin = (!has(open_begin, entry)).then_some(&begins[entry]);
+            let end = (!has(open_end, entry)).then_some(&ends[entry]);
+            let size = dims.next()?;
+            cuts.push(stepped(&size, begin, end, &steps[entry]).unwrap_or(whole(Size::UNKNOWN)));
         }
     }
     cuts.extend(dims.map(whole));
     Some(cuts)
+}
+
+/// [`range`] where not all need be numbers. A bound that is left open is `None`.
+fn stepped(size: &Size, begin: Option<&Size>, end: Option<&Size>, step: &Size) -> Option<Cut> {
+    let step = step.number()?;
+    let number = |bound: Option<&Size>| bound.map_or(Some(None), |bound| bound.number().map(Some));
+    if let (Some(size), Some(begin), Some(end)) = (size.known(), number(begin), number(end)) {
+        return Some(range(size, begin, end, step));
+    }
+    let distance = if step > 0 {
+        // Bounds are clamped to the axis, so only those that must lie on it give a formula.
+        let (begin, end) = (begin.unwrap_or(&Size::ZERO), end.unwrap_or(size));
+        let distance = end - begin;
+        require([begin, &distance, &(size - end)].into_iter().all(Size::is_never_negative))?;
+        distance
+    } else {
+        require(begin.is_none() && end.is_none())?;
+        size.clone()
+    };
+    let stride = usize::try_from(step.unsigned_abs()).ok()?;
+    Some(Cut::Range { start: 0, step, size: (&distance + &Size::from(stride - 1)).quotient(stride) })
 }
 
 /// Python's `[begin:end:step]` on an axis of this size.
@@ -119,5 +137,5 @@ fn range(size: usize, begin: Option<i64>, end: Option<i64>, step: i64) -> Cut {
         |bound: i64| (i128::from(bound) + if bound < 0 { size } else { 0 }).clamp(first.min(last), first.max(last));
     let (begin, end) = (begin.map_or(first, place), end.map_or(last, place));
     let distance = ((end - begin) * i128::from(step.signum())).max(0) as u64;
-    Cut::Range { start: begin.max(0) as usize, step, size: Some(distance.div_ceil(step.unsigned_abs()) as usize) }
+    Cut::Range { start: begin.max(0) as usize, step, size: Size::from(distance.div_ceil(step.unsigned_abs()) as usize) }
 }

@@ -34,7 +34,7 @@ fn legacy_variable_shape(node: &Inference) -> Option<Vec<Fact>> {
 
 /// The value is withheld, or the check would be folded away before it had run.
 fn ensured_shape(node: &Inference) -> Option<Vec<Fact>> {
-    Some(vec![Fact::shaped(node.op.attr("shape")?.shape()?.merge(node.shape(0))?)])
+    Some(vec![Fact::sized(node.sizes(0).merge(&node.op.attr("shape")?.shape()?.into())?)])
 }
 
 fn same_facts(node: &Inference) -> Option<Vec<Fact>> {

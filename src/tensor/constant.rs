@@ -99,6 +99,11 @@ impl Constant {
         Shape::known(self.dims())
     }
 
+    /// Whether the two are copies of one constant, which is told without reading the values.
+    pub(crate) fn is_shared_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.dims().iter().product()

@@ -4,7 +4,7 @@ use super::einsum::rearrange;
 use super::wide::{ROWS_PER_TASK, Wide, fill_blocks, multiply};
 use super::window::{Sweep, Window};
 use crate::ops::cast::cast;
-use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics};
+use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics, Size, Sizes};
 use crate::tensor::{Dim, Shape, Tensor, TensorResult};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
@@ -21,18 +21,18 @@ fn is_depthwise(op: &Operation) -> bool {
     op.name() == "DepthwiseConv2dNative"
 }
 
-fn output_shape(op: &Operation, image: &Shape, filter: &Shape) -> Option<Vec<Fact>> {
+fn output_shape(op: &Operation, image: &Sizes, filter: &Shape) -> Option<Vec<Fact>> {
     let window = Window::of(op).ok()?;
     let mut channels = filter.dim(window.rank() - 1);
     if is_depthwise(op) {
-        let inputs = filter.dim(2).or(image.dim(window.channel_axis()));
+        let inputs = filter.dim(2).or(image.size(window.channel_axis()).known());
         channels = channels.zip(inputs).and_then(|(multiplier, inputs)| multiplier.checked_mul(inputs));
     }
-    Some(vec![Fact::shaped(window.output_shape(image, |axis| filter.dim(axis), channels))])
+    Some(vec![Fact::sized(window.output_shape(image, |axis| filter.dim(axis), channels.into()))])
 }
 
 fn convolution_shape(node: &Inference) -> Option<Vec<Fact>> {
-    output_shape(node.op, node.shape(0), node.shape(1))
+    output_shape(node.op, &node.sizes(0), node.shape(1))
 }
 
 /// A filter's spatial sizes, and its last two.
@@ -165,12 +165,18 @@ fn transposed_dims(window: &Window, sizes: &[Dim], filter: &Shape, source: &Shap
 
 fn transposed_shape(node: &Inference) -> Option<Vec<Fact>> {
     let window = Window::of(node.op).ok()?;
-    let sizes = node.inputs[0].elements().unwrap_or(vec![None; window.rank()]);
-    let sizes: Vec<Dim> = sizes.into_iter().map(|size| size?.try_into().ok()).collect();
-    let mut dims = transposed_dims(&window, &sizes, node.shape(1), node.shape(2))?;
+    let wanted = node.inputs[0].symbolic_elements().unwrap_or(vec![Size::UNKNOWN; window.rank()]);
+    let numbers: Vec<Dim> = wanted.iter().map(Size::known).collect();
+    let dims = transposed_dims(&window, &numbers, node.shape(1), node.shape(2))?;
+    let mut sizes: Vec<Size> = dims.into_iter().map(Size::from).collect();
     // The channels do not follow from the filter's, since on a GPU there may be groups.
-    dims[0] = dims[0].or(node.shape(2).dim(0));
-    Some(vec![Fact::shaped(Shape::new(dims))])
+    sizes[0] = sizes[0].merge(&node.sizes(2).size(0))?;
+    if wanted.len() == sizes.len() {
+        for (size, wanted) in sizes.iter_mut().zip(wanted).filter(|(size, wanted)| size.is_unknown() && wanted.is_formula()) {
+            *size = wanted;
+        }
+    }
+    Some(vec![Fact::sized(Sizes::new(sizes))])
 }
 
 fn transposed(call: &Call) -> TensorResult<Vec<Tensor>> {
@@ -209,7 +215,7 @@ fn fused_shape(node: &Inference) -> Option<Vec<Fact>> {
         image = resize_step(node.op).ok()?.infer(&node.inputs[..2]).pop()?;
     }
     let padded = pad_step(node.op).ok()?.infer(&[image, paddings.clone()]).pop()?;
-    output_shape(node.op, &padded.shape, &filter.shape)
+    output_shape(node.op, &padded.sizes(), &filter.shape)
 }
 
 fn fused(call: &Call) -> TensorResult<Vec<Tensor>> {

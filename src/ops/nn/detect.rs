@@ -2,7 +2,7 @@
 
 use super::resize::{interpolate, new_dims, new_size};
 use super::wide::Wide;
-use crate::ops::{Attr, Call, Fact, Inference, Semantics};
+use crate::ops::{Attr, Call, Fact, Inference, Semantics, Sizes};
 use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
@@ -62,8 +62,8 @@ fn suppress(call: &Call) -> TensorResult<Vec<Tensor>> {
 
 fn crops_shape(node: &Inference) -> Option<Vec<Fact>> {
     let [height, width] = new_dims(&node.inputs[3]);
-    let count = node.shape(1).dim(0).or(node.shape(2).dim(0));
-    Some(vec![Fact::shaped(Shape::new([count, height, width, node.shape(0).dim(3)]))])
+    let count = node.sizes(1).size(0).merge(&node.sizes(2).size(0))?;
+    Some(vec![Fact::sized(Sizes::new([count, height, width, node.sizes(0).size(3)]))])
 }
 
 fn crop(call: &Call) -> TensorResult<Vec<Tensor>> {

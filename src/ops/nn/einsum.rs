@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
+use crate::ops::{Size, Sizes};
 use super::wide::{ROWS_PER_TASK, Wide, fill_blocks, multiply};
 use crate::ops::copy::{Walk, strides};
 use crate::support::{IndexSet, limits};
-use crate::tensor::{DType, Dim, Shape, Tensor, TensorResult};
+use crate::tensor::{DType, Tensor, TensorResult};
 
 /// A letter's byte, or from `BROADCAST` up one of the axes that `...` stands for, counted from the last.
 type Label = usize;
@@ -16,7 +17,7 @@ pub(super) struct Contraction {
     operands: Vec<Vec<Label>>,
     output: Vec<Label>,
     /// By label.
-    sizes: Vec<Dim>,
+    sizes: Vec<Size>,
 }
 
 /// The labels of one term. `broadcast_rank` is told how many letters there are.
@@ -30,26 +31,25 @@ fn labels(term: &str, broadcast_rank: impl FnOnce(usize) -> Option<usize>) -> Te
 }
 
 impl Contraction {
-    pub fn new(equation: &str, shapes: &[Shape]) -> TensorResult<Self> {
+    pub fn new(equation: &str, shapes: &[Sizes]) -> TensorResult<Self> {
         let Some((inputs, output)) = equation.split_once("->") else { fail!("`{equation}` has no `->`") };
         let terms: Vec<_> = inputs.split(',').collect();
         ensure!(terms.len() == shapes.len() && terms.len() <= 2, "`{equation}` does not fit {} inputs", shapes.len());
 
-        let mut sizes = vec![None; BROADCAST];
+        let mut sizes = vec![Size::UNKNOWN; BROADCAST];
         let mut operands = Vec::new();
         for (term, shape) in terms.into_iter().zip(shapes) {
             let labels = labels(term, |letters| shape.rank()?.checked_sub(letters))?;
             ensure!(shape.rank().is_none_or(|rank| rank == labels.len()), "the shape {shape} does not fit `{term}`");
-            sizes.resize(labels.iter().fold(sizes.len(), |len, label| len.max(label + 1)), Some(1));
+            sizes.resize(labels.iter().fold(sizes.len(), |len, label| len.max(label + 1)), Size::ONE);
             for (axis, &label) in labels.iter().enumerate() {
-                sizes[label] = match (sizes[label], shape.dim(axis)) {
-                    (Some(1), size) | (size, Some(1)) if label >= BROADCAST => size,
-                    (Some(one), Some(other)) if one != other => fail!("the sizes {one} and {other} do not match"),
-                    (one, other) => one.or(other),
-                };
+                let (one, other) = (&sizes[label], shape.size(axis));
+                let both = if label >= BROADCAST { one.broadcast(&other) } else { one.merge(&other) };
+                let Some(both) = both else { fail!("the sizes {one} and {other} do not match") };
+                sizes[label] = both;
             }
             // An axis that is stretched is as good as absent.
-            let stretched = |axis: usize| labels[axis] >= BROADCAST && shape.dim(axis) == Some(1);
+            let stretched = |axis: usize| labels[axis] >= BROADCAST && shape.size(axis) == Size::ONE;
             operands.push((0..labels.len()).filter(|&axis| !stretched(axis)).map(|axis| labels[axis]).collect());
         }
 
@@ -62,14 +62,14 @@ impl Contraction {
         Ok(Self { operands, output, sizes })
     }
 
-    pub fn shape(&self) -> Shape {
-        Shape::new(self.output.iter().map(|&label| self.sizes[label]))
+    pub fn shape(&self) -> Sizes {
+        self.output.iter().map(|&label| self.sizes[label].clone()).collect()
     }
 
     /// How many products go into each element of the output.
-    pub fn depth(&self) -> Option<usize> {
+    pub fn depth(&self) -> Option<Size> {
         (self.operands.len() == 2).then_some(())?;
-        Shape::new(self.group([true, true, false]).into_iter().map(|label| self.sizes[label])).element_count()
+        Some(Size::product(self.group([true, true, false]).into_iter().map(|label| &self.sizes[label])))
     }
 
     /// The labels that are in, or not in, the first operand, the second and the output.
@@ -82,7 +82,7 @@ impl Contraction {
 
     /// `inputs` have the shapes that this was made for.
     pub fn evaluate<T: Wide>(&self, inputs: &[Tensor], conjugate: [bool; 2], dtype: DType) -> TensorResult<Tensor> {
-        let sizes: Vec<usize> = self.sizes.iter().map(|size| size.unwrap_or(1)).collect();
+        let sizes: Vec<usize> = self.sizes.iter().map(|size| size.known().unwrap_or(1)).collect();
         let sizes_of = |labels: &[Label]| labels.iter().map(|&label| sizes[label]).collect::<Vec<_>>();
         let dims = sizes_of(&self.output);
         let mut product = T::zeros(&dims)?;

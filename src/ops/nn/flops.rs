@@ -1,33 +1,37 @@
 //! The cost of the ops that dominate a network's time.
 
 use super::matmul::contraction;
-use crate::ops::{Fact, Operation};
-use crate::tensor::Shape;
+use crate::ops::{Fact, Operation, Size};
 
 impl Operation {
     /// The multiplications and additions of a matrix product or a convolution; 0 for any other op. An unknown batch
     /// counts as 1. `None` if another size that matters is unknown.
     pub(crate) fn flops(&self, inputs: &[Fact], outputs: &[Fact]) -> Option<u64> {
-        let shape = |facts: &[Fact], index: usize| Some(facts.get(index)?.shape.clone());
-        let patch_len =
-            |filter: usize| Shape::new(shape(inputs, filter)?.dims()?.split_last()?.1.to_vec()).element_count();
+        let factors = self.flop_factors(inputs, outputs)?;
+        let mut numbers = factors.iter().enumerate().map(|(axis, size)| size.known().or((axis == 0).then_some(1)));
+        numbers.try_fold(1_u64, |flops, size| Some(flops.saturating_mul(size? as u64)))
+    }
+
+    /// The sizes whose product is [`Self::flops`], with the batch first.
+    pub(crate) fn flop_factors(&self, inputs: &[Fact], outputs: &[Fact]) -> Option<Vec<Size>> {
+        let sizes = |facts: &[Fact], index: usize| Some(facts.get(index)?.sizes());
+        let patch_len = |filter: usize| Some(Size::product(sizes(inputs, filter)?.axes()?.split_last()?.1));
         let (results, products_each) = match self.name() {
-            "Einsum" if inputs.len() == 1 => return Some(0),
+            "Einsum" if inputs.len() == 1 => return Some(vec![Size::ZERO]),
             "MatMul" | "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3" | "Einsum" => {
-                (shape(outputs, 0)?, contraction(self, &[shape(inputs, 0)?, shape(inputs, 1)?]).ok()?.depth()?)
+                (sizes(outputs, 0)?, contraction(self, &[sizes(inputs, 0)?, sizes(inputs, 1)?]).ok()?.depth()?)
             }
             "Conv2D" | "Conv3D" | "FusedPadConv2D" | "FusedResizeAndPadConv2D" => {
-                (shape(outputs, 0)?, patch_len(inputs.len().checked_sub(1)?)?)
+                (sizes(outputs, 0)?, patch_len(inputs.len().checked_sub(1)?)?)
             }
             "DepthwiseConv2dNative" => {
-                let filter = shape(inputs, 1)?;
-                (shape(outputs, 0)?, filter.dim(0)?.checked_mul(filter.dim(1)?)?)
+                let filter = sizes(inputs, 1)?;
+                (sizes(outputs, 0)?, &filter.size(0) * &filter.size(1))
             }
-            "Conv2DBackpropInput" | "Conv3DBackpropInputV2" => (shape(inputs, 2)?, patch_len(1)?),
-            _ => return Some(0),
+            "Conv2DBackpropInput" | "Conv3DBackpropInputV2" => (sizes(inputs, 2)?, patch_len(1)?),
+            _ => return Some(vec![Size::ZERO]),
         };
-        let mut sizes = results.dims()?.iter().enumerate().map(|(axis, size)| size.or((axis == 0).then_some(1)));
-        sizes.try_fold((products_each as u64).saturating_mul(2), |flops, size| Some(flops.saturating_mul(size? as u64)))
+        Some([results.axes()?, &[Size::of(2), products_each]].concat())
     }
 }
 

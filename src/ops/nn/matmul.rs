@@ -2,8 +2,8 @@
 
 use super::einsum::Contraction;
 use crate::ops::cast::is_complex;
-use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics};
-use crate::tensor::{Shape, Tensor, TensorResult};
+use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics, Sizes};
+use crate::tensor::{Tensor, TensorResult};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("MatMul", product_shape, product),
@@ -14,7 +14,7 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
 ];
 
 /// What any op of this family computes on operands of these shapes.
-pub(super) fn contraction(op: &Operation, shapes: &[Shape]) -> TensorResult<Contraction> {
+pub(super) fn contraction(op: &Operation, shapes: &[Sizes]) -> TensorResult<Contraction> {
     let (batch, flags) = match op.name() {
         "Einsum" => return Contraction::new(op.required("equation", Attr::string)?, shapes),
         "MatMul" => ("", ["transpose_a", "transpose_b"]),
@@ -26,12 +26,12 @@ pub(super) fn contraction(op: &Operation, shapes: &[Shape]) -> TensorResult<Cont
 }
 
 fn product_shape(node: &Inference) -> Option<Vec<Fact>> {
-    let shapes: Vec<_> = node.inputs.iter().map(|input| input.shape.clone()).collect();
-    Some(vec![Fact::shaped(contraction(node.op, &shapes).ok()?.shape())])
+    let shapes: Vec<_> = node.inputs.iter().map(Fact::sizes).collect();
+    Some(vec![Fact::sized(contraction(node.op, &shapes).ok()?.shape())])
 }
 
 fn product(call: &Call) -> TensorResult<Vec<Tensor>> {
-    let shapes: Vec<_> = call.inputs.iter().map(Tensor::shape).collect();
+    let shapes: Vec<_> = call.inputs.iter().map(|input| input.shape().into()).collect();
     let contraction = contraction(call.op, &shapes)?;
     if let ("BatchMatMul", [left, right]) = (call.op.name(), call.inputs) {
         let same_batch = left.dims()[..left.rank() - 2] == right.dims()[..right.rank() - 2];

@@ -4,7 +4,7 @@ use num_traits::{AsPrimitive, Float};
 
 use super::wide::Wide;
 use super::window::channels_first;
-use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics};
+use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics, Sizes};
 use crate::tensor::{DType, Shape, Tensor, TensorResult};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
@@ -26,11 +26,11 @@ fn channel_axis(op: &Operation, rank: usize) -> TensorResult<usize> {
 
 /// The first input's shape. The second input, if there is one, has a value for each channel.
 fn per_channel_shape(node: &Inference) -> Option<Vec<Fact>> {
-    let mut dims = node.shape(0).dims()?.to_vec();
+    let mut dims = node.axes(0)?;
     if let (Some(vector), Ok(axis)) = (node.inputs.get(1), channel_axis(node.op, dims.len())) {
-        dims[axis] = dims[axis].or(vector.shape.dim(0));
+        dims[axis] = dims[axis].merge(&vector.shape.dim(0).into())?;
     }
-    Some(vec![Fact::shaped(Shape::new(dims))])
+    Some(vec![Fact::sized(Sizes::new(dims))])
 }
 
 fn batch_norm_shapes(node: &Inference) -> Option<Vec<Fact>> {

@@ -16,7 +16,7 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
 
 /// The first input's shape. A range that follows has the shape of the range that came in.
 fn input_shape(node: &Inference) -> Option<Vec<Fact>> {
-    Some(node.inputs.iter().map(|input| Fact::shaped(input.shape.clone())).collect())
+    Some(node.inputs.iter().map(|input| Fact::sized(input.sizes())).collect())
 }
 
 /// The minimum and maximum of each channel along `axis`, or of the whole tensor.

@@ -1,8 +1,9 @@
 //! Resizing images. Coordinates are computed in `f32`, step for step as TensorFlow does, since rounding picks pixels.
 
+use crate::ops::declare::to_size;
 use super::wide::Wide;
-use crate::ops::{Attr, Call, Fact, Inference, Semantics};
-use crate::tensor::{DType, Dim, Shape, Tensor, TensorResult, checked_len};
+use crate::ops::{Attr, Call, Fact, Inference, Semantics, Size, Sizes};
+use crate::tensor::{DType, Tensor, TensorResult, checked_len};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("ResizeBilinear", resized_shape, bilinear),
@@ -11,9 +12,9 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
 ];
 
 /// What is known of a height and a width that an input gives.
-pub(super) fn new_dims(size: &Fact) -> [Dim; 2] {
-    let sizes = size.elements().unwrap_or_default();
-    [0, 1].map(|axis| sizes.get(axis).copied()??.try_into().ok())
+pub(super) fn new_dims(size: &Fact) -> [Size; 2] {
+    let sizes = size.symbolic_elements().unwrap_or_default();
+    [0, 1].map(|axis| sizes.get(axis).cloned().and_then(to_size).unwrap_or_default())
 }
 
 pub(super) fn new_size(size: &Tensor) -> TensorResult<(usize, usize)> {
@@ -25,7 +26,7 @@ pub(super) fn new_size(size: &Tensor) -> TensorResult<(usize, usize)> {
 
 fn resized_shape(node: &Inference) -> Option<Vec<Fact>> {
     let [height, width] = new_dims(&node.inputs[1]);
-    Some(vec![Fact::shaped(Shape::new([node.shape(0).dim(0), height, width, node.shape(0).dim(3)]))])
+    Some(vec![Fact::sized(Sizes::new([node.sizes(0).size(0), height, width, node.sizes(0).size(3)]))])
 }
 
 /// The pixels on both sides of a place, and how far the place is from the first.

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::einsum::rearrange;
 use super::wide::Wide;
-use crate::ops::{Attr, Operation};
-use crate::tensor::{DType, Dim, Shape, Tensor, TensorResult};
+use crate::ops::{Attr, Operation, Size, Sizes};
+use crate::tensor::{DType, Dim, Tensor, TensorResult};
 
 /// TensorFlow keeps these numbers in 32 bits, so a product of two fits in 64.
 const LARGEST: usize = i32::MAX as usize;
@@ -55,6 +55,17 @@ impl Slide {
         let stops = ((before + input + after + self.stride) as i64 - span as i64) / self.stride as i64;
         ensure!(stops >= 0, "a window of {span} does not fit in {input}");
         Ok(stops as usize)
+    }
+
+    /// [`Self::output`] for an input that may be a formula.
+    fn output_size(&self, input: &Size, taps: Dim) -> Option<Size> {
+        let taps = if self.padding == Padding::Same { 1 } else { taps? };
+        if let Some(input) = input.known() {
+            return Some(self.output(input, taps).ok()?.into());
+        }
+        let margins = if let Padding::Explicit(before, after) = self.padding { before + after } else { 0 };
+        let added = (margins + self.stride) as i64 - self.span(taps).ok()? as i64;
+        Some(if added == 0 { input.clone() } else { input + &Size::of(added) }.quotient(self.stride))
     }
 }
 
@@ -134,20 +145,17 @@ impl Window {
     }
 
     /// The sizes of an image in this layout.
-    pub(super) fn arrange<T: Copy>(&self, batch: T, spatial: &[T], channels: T) -> Vec<T> {
+    pub(super) fn arrange<T: Clone>(&self, batch: T, spatial: &[T], channels: T) -> Vec<T> {
         let mut dims = [&[batch], spatial].concat();
         dims.insert(self.channel_axis(), channels);
         dims
     }
 
     /// The shape that a window of `taps` makes of `input`.
-    pub(super) fn output_shape(&self, input: &Shape, taps: impl Fn(usize) -> Dim, channels: Dim) -> Shape {
-        let size = |(index, axis): (usize, usize)| {
-            let slide = &self.slides[index];
-            let taps = if slide.padding == Padding::Same { 1 } else { taps(index)? };
-            slide.output(input.dim(axis)?, taps).ok()
-        };
-        Shape::new(self.arrange(input.dim(0), &self.spatial_axes().enumerate().map(size).collect::<Vec<_>>(), channels))
+    pub(super) fn output_shape(&self, input: &Sizes, taps: impl Fn(usize) -> Dim, channels: Size) -> Sizes {
+        let size = |(index, axis): (usize, usize)| self.slides[index].output_size(&input.size(axis), taps(index));
+        let spatial: Vec<_> = self.spatial_axes().enumerate().map(|it| size(it).unwrap_or_default()).collect();
+        Sizes::new(self.arrange(input.size(0), &spatial, channels))
     }
 
     /// Fits a window of `taps`, one size for each spatial axis, to an image of these sizes.

@@ -38,13 +38,13 @@ struct Entry {
 }
 
 #[derive(Default)]
-pub(super) struct Liveness {
+pub(super) struct Places {
     entries: Memo<Entry>,
     scopes: RefCell<Scopes>,
     has_effects: OnceCell<bool>,
 }
 
-impl Liveness {
+impl Places {
     pub fn scopes(&self) -> RefMut<'_, Scopes> {
         self.scopes.borrow_mut()
     }

@@ -2,9 +2,9 @@
 
 use super::cast::is_complex;
 use super::copy::{Run, along, around, assemble, broadcast_to, concat, strided, strides, transpose};
-use super::declare::{checked_index, index_tensor, merge_dims, require, same_shape, to_dim, wrap_index};
+use super::declare::{checked_index, index_tensor, require, same_shape, to_size, wrap_index};
 use super::unary::CONJUGATE;
-use super::{Attr, Call, Inference, Semantics};
+use super::{Attr, Call, Inference, Semantics, Size, Sizes};
 use crate::tensor::{Shape, Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
@@ -22,10 +22,10 @@ pub(super) const OPS: &[Semantics] = &[
     single!("Roll", same_shape, roll),
 ];
 
-fn transposed_shape(node: &Inference) -> Option<Shape> {
-    let rank = node.shape(0).rank().or_else(|| Some(node.vector(1)?.len()))?;
-    let size = |axis: Option<i64>| node.shape(0).dim(wrap_index(axis?, rank)?);
-    Some(Shape::new(node.vector_of(1, rank)?.into_iter().map(size)))
+fn transposed_shape(node: &Inference) -> Option<Sizes> {
+    let (rank, sizes) = (node.shape(0).rank().or_else(|| Some(node.vector(1)?.len()))?, node.sizes(0));
+    let size = |axis: &Size| Some(sizes.size(wrap_index(axis.number()?, rank)?));
+    Some(node.vector_of(1, rank)?.iter().map(|axis| size(axis).unwrap_or_default()).collect())
 }
 
 fn permute(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
@@ -42,13 +42,10 @@ fn invert_permutation(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
     index_tensor(call.inputs[0].dtype(), dims, &inverse)
 }
 
-fn tiled_shape(node: &Inference) -> Option<Shape> {
-    let rank = node.shape(0).rank().or_else(|| Some(node.vector(1)?.len()))?;
-    let size = |(axis, times)| match (node.shape(0).dim(axis), to_dim(times)?) {
-        (Some(size), Some(times)) => size.checked_mul(times).map(Some),
-        _ => Some(None),
-    };
-    node.vector_of(1, rank)?.into_iter().enumerate().map(size).collect::<Option<Vec<_>>>().map(Shape::new)
+fn tiled_shape(node: &Inference) -> Option<Sizes> {
+    let (rank, sizes) = (node.shape(0).rank().or_else(|| Some(node.vector(1)?.len()))?, node.sizes(0));
+    let size = |(axis, times)| Some(&sizes.size(axis) * &to_size(times)?);
+    node.vector_of(1, rank)?.into_iter().enumerate().map(size).collect()
 }
 
 fn tile(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
@@ -61,14 +58,14 @@ fn tile(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
     strided(input, &view, 0, &steps)?.reshaped(dims)
 }
 
-fn broadcast_target(node: &Inference) -> Option<Shape> {
-    let mut target = node.spelt_shape(1)?.dims()?.to_vec();
+fn broadcast_target(node: &Inference) -> Option<Sizes> {
+    let mut target = node.spelt_sizes(1)?.axes()?.to_vec();
     let own = node.input_dims(0).unwrap_or_default();
     let added = target.len().checked_sub(own.len())?;
     for (size, &own) in target[added..].iter_mut().zip(own).filter(|(_, own)| **own != Some(1)) {
-        *size = merge_dims(*size, own)?;
+        *size = size.merge(&own.into())?;
     }
-    Some(Shape::new(target))
+    Some(Sizes::new(target))
 }
 
 fn reverse(input: &Tensor, flags: &[bool]) -> TensorResult<Tensor> {
