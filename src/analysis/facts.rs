@@ -181,7 +181,9 @@ impl Facts {
     /// Amends the fact of a placeholder or an argument.
     fn apply_declaration(&self, graph: &Graph, node: &Node, fact: &mut Fact) {
         match node.op() {
-            "Placeholder" if fact.shape.rank() == Some(0) && graph.producer() < FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS => {
+            "Placeholder"
+                if fact.shape.rank() == Some(0) && graph.producer() < FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS =>
+            {
                 fact.shape = Shape::UNKNOWN;
             }
             "_Arg" => {
@@ -223,7 +225,14 @@ impl Facts {
     }
 
     /// `inputs` leaves out those that come round a loop.
-    fn through_control_flow(&self, id: NodeId, node: &Node, flow: Flow, inputs: &[Fact], outputs: usize) -> Option<Vec<Fact>> {
+    fn through_control_flow(
+        &self,
+        id: NodeId,
+        node: &Node,
+        flow: Flow,
+        inputs: &[Fact],
+        outputs: usize,
+    ) -> Option<Vec<Fact>> {
         let (first, others) = inputs.split_first()?;
         if flow == Flow::Enter {
             self.frames.borrow_mut().entry(loops::frame_name(node).into()).or_default().add(first);
@@ -238,7 +247,9 @@ impl Facts {
                 vec![if closes_loop { self.guess(id, either) } else { either }, Fact::shaped(Shape::known(&[]))]
             }
             // A loop's own switches stay whatever its condition is, and a reference may be assigned to on its way.
-            _ if flow == Flow::LoopCond || node.operation().gives_ref() => vec![Fact::shaped(first.shape.clone()); outputs],
+            _ if flow == Flow::LoopCond || node.operation().gives_ref() => {
+                vec![Fact::shaped(first.shape.clone()); outputs]
+            }
             _ => vec![first.clone(); outputs],
         })
     }

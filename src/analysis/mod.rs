@@ -104,8 +104,10 @@ impl<'a> View<'a> {
     ///
     /// [`Control::functions`]: crate::ops::Control::functions
     pub(crate) fn bodies(self, id: NodeId) -> Option<Vec<Body<'a>>> {
-        let body = |(function, facts)| {
-            Body { function, library: self.library, analysis: Analysis { facts, places: places::Places::default() } }
+        let body = |(function, facts)| Body {
+            function,
+            library: self.library,
+            analysis: Analysis { facts, places: places::Places::default() },
         };
         Some(self.analysis.facts.of_bodies(self.context(), id)?.into_iter().map(body).collect())
     }

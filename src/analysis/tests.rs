@@ -102,7 +102,8 @@ fn symbols_pass_through_layers_and_shape_arithmetic() {
 
 #[test]
 fn sizes_that_may_broadcast_are_not_taken_to_be_equal() {
-    let text = "a = Placeholder() dtype=float shape=shape[?]\nb = Placeholder() dtype=float shape=shape[?]\ny = Mul(a, b)";
+    let text =
+        "a = Placeholder() dtype=float shape=shape[?]\nb = Placeholder() dtype=float shape=shape[?]\ny = Mul(a, b)";
     assert_eq!(sizes_of(text, ["y"]), ["[broadcast(a_batch,b_batch)]"]);
 }
 

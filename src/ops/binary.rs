@@ -5,8 +5,8 @@ use std::cell::Cell;
 use num_complex::Complex64;
 use num_traits::{Float, Zero};
 
-use super::carry::Formula;
 use super::broadcast::{broadcast_shape, zip};
+use super::carry::Formula;
 use super::cast::{cast, flush, is_complex, widest};
 use super::{Call, Fact, Inference, Semantics, Size, Sizes, unary};
 use crate::tensor::{DType, Tensor, TensorResult};
@@ -60,10 +60,10 @@ const MOD: Binary = floats!(|a, b| a % b).integer(i128::checked_rem);
 const FLOOR_DIV: Binary = UNDEFINED.integer(|a, b| Some((a - floor_mod(a, b)?) / b));
 
 pub(super) const OPS: &[Semantics] = &[
-    binary!("Add", ADD, sizes |a, b| a + b),
-    binary!("AddV2", ADD, sizes |a, b| a + b),
-    binary!("Sub", fields!(|a, b| a - b).integer(|a, b| Some(a - b)), sizes |a, b| a - b),
-    binary!("Mul", MUL, sizes |a, b| a * b),
+    binary!("Add", ADD, sizes | a, b | a + b),
+    binary!("AddV2", ADD, sizes | a, b | a + b),
+    binary!("Sub", fields!(|a, b| a - b).integer(|a, b| Some(a - b)), sizes | a, b | a - b),
+    binary!("Mul", MUL, sizes | a, b | a * b),
     binary!("MulNoNan", fields!(|a, b| if b.is_zero() { Zero::zero() } else { a * b })),
     binary!("Div", DIV),
     binary!("RealDiv", DIV),
@@ -73,8 +73,8 @@ pub(super) const OPS: &[Semantics] = &[
     binary!("Mod", MOD),
     binary!("TruncateMod", MOD),
     binary!("FloorMod", floats!(float_floor_mod).integer(floor_mod)),
-    binary!("Maximum", MAXIMUM, sizes |a, b| in_order(a, b).1),
-    binary!("Minimum", MINIMUM, sizes |a, b| in_order(a, b).0),
+    binary!("Maximum", MAXIMUM, sizes | a, b | in_order(a, b).1),
+    binary!("Minimum", MINIMUM, sizes | a, b | in_order(a, b).0),
     binary!("Pow", floats!(|a, b| if b == 2.0 { a * a } else { a.powf(b) }).integer(power)),
     binary!(
         "SquaredDifference",

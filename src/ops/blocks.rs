@@ -19,7 +19,7 @@ pub(super) const OPS: &[Semantics] = &[
 type Scale = fn(&Size, &Size) -> Option<Size>;
 
 fn multiplied(size: &Size, factor: &Size) -> Option<Size> {
-Some(size * factor)
+    Some(size * factor)
 }
 
 fn divided(size: &Size, factor: &Size) -> Option<Size> {
@@ -51,15 +51,11 @@ fn batch_shape(node: &Inference, scale_batch: Scale, resize: fn(&Size, &Size, &S
 }
 
 fn space_to_batch_shape(node: &Inference) -> Option<Sizes> {
-    batch_shape(node, multiplied, |size, block, margin| {
-        divided(&(size + margin), block)
-    })
+    batch_shape(node, multiplied, |size, block, margin| divided(&(size + margin), block))
 }
 
 fn batch_to_space_shape(node: &Inference) -> Option<Sizes> {
-    batch_shape(node, divided, |size, block, margin| {
-        to_size(&(size * block) - margin)
-    })
+    batch_shape(node, divided, |size, block, margin| to_size(&(size * block) - margin))
 }
 
 fn block_and_margins(call: &Call) -> TensorResult<(Vec<usize>, Vec<[usize; 2]>)> {

@@ -1,9 +1,8 @@
 //! Element-by-element loops, with NumPy's broadcasting.
 
-use super::{Inference, Sizes};
 use super::copy::{Walk, broadcast_strides};
+use super::{Inference, Sizes};
 use crate::tensor::{Element, Shape, Tensor, TensorResult, checked_len};
-
 
 /// The sizes that two lists of sizes broadcast to.
 pub(crate) fn broadcast_dims(a: &[usize], b: &[usize]) -> TensorResult<Vec<usize>> {

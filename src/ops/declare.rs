@@ -59,7 +59,7 @@ pub(super) fn joined(parts: &[&[Dim]]) -> Shape {
 
 /// The rule of an op that keeps its first input's shape.
 pub(super) fn same_shape(node: &Inference) -> Option<Sizes> {
- Some(node.sizes(0))
+    Some(node.sizes(0))
 }
 
 impl Inference<'_> {
@@ -120,8 +120,6 @@ impl Inference<'_> {
     pub(super) fn spelt_sizes(&self, input: usize) -> Option<Sizes> {
         self.symbolic_vector(input)?.into_iter().map(to_size).collect()
     }
-
-
 }
 
 impl Call<'_> {

@@ -125,7 +125,9 @@ impl Fact {
         match &self.value {
             Known::Nothing => self.dtype?.is_integer().then(|| vec![Size::UNKNOWN; count]),
             Known::Partly(elements) => Some(elements.to_vec()),
-            Known::Fully(constant) => Some(constant.to_tensor().ok()?.to_i64s().ok()?.into_iter().map(Size::of).collect()),
+            Known::Fully(constant) => {
+                Some(constant.to_tensor().ok()?.to_i64s().ok()?.into_iter().map(Size::of).collect())
+            }
         }
     }
 

@@ -43,16 +43,16 @@ mod source;
 mod unary;
 
 pub use attr::{Attr, Attrs};
-pub(crate) use call::{Call, Inference, Kernel, Semantics, ShapeRule};
+pub(crate) use call::{Call, Inference, Semantics, ShapeRule};
 pub(crate) use control::{Chooser, Control};
 pub(crate) use fact::{Fact, Known};
+pub(crate) use lists::List;
 pub(crate) use nn::window::{Padding, Slide, Window, channels_first};
 pub(crate) use purity::Purity;
 pub(crate) use registry::{OpInfo, lookup};
 pub use signature::Operation;
 pub(crate) use size::{Size, Symbol};
 pub(crate) use sizes::Sizes;
-pub(crate) use lists::List;
 
 /// Every op that has a kernel or a shape rule, by family.
 const FAMILIES: &[&[Semantics]] = &[

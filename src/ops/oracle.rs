@@ -13,7 +13,8 @@ use tensorflow_protos::attr_value::{ListValue, Value};
 use tensorflow_protos::{AttrValue, GraphDef, NodeDef, TensorProto};
 
 use super::{Attr, FAMILIES, Fact, Known, Operation};
-use crate::tensor::{Constant, DType, Shape, Tensor, checked_len};
+use super::{Size, Sizes, Symbol};
+use crate::tensor::{Constant, DType, Tensor, checked_len};
 
 /// Only running these tells the size of their output.
 const SIZED_BY_DATA: &[&str] =
@@ -117,15 +118,26 @@ fn difference(ours: &Tensor, theirs: &Tensor, tolerance: Option<f32>) -> Option<
     Some(format!("number {index} is {:?}, not {:?}", got[index], wanted[index]))
 }
 
+/// A symbol whose id is its value. Equal values may or may not get the same one.
+fn symbol_for(value: i64, dice: &mut Dice) -> Size {
+    let name = format!("{}{value}", dice.pick(&["a", "a", "b"])).into();
+    u16::try_from(value).map_or(Size::UNKNOWN, |id| Symbol { id: id.into(), name }.into())
+}
+
+fn can_be(size: &Size, value: i64) -> bool {
+    size.evaluate(&|symbol| Some(symbol.id.into())).is_none_or(|found| found == value)
+}
+
 fn contradiction(facts: &[Fact], outputs: &[Tensor]) -> Option<String> {
     let holds = |fact: &Fact, output: &Tensor| {
         fact.dtype.is_none_or(|dtype| dtype == output.dtype())
             && fact.shape.merge(&output.shape()).is_some()
+            && output.dims().iter().enumerate().all(|(axis, &size)| can_be(&fact.sizes().size(axis), size as i64))
             && match &fact.value {
                 Known::Nothing => true,
                 Known::Fully(constant) => *constant == output.clone().into(),
                 Known::Partly(elements) => output.to_i64s().is_ok_and(|values| {
-                    values.len() == elements.len() && elements.iter().zip(values).all(|(a, b)| a.number().is_none_or(|a| a == b))
+                    values.len() == elements.len() && elements.iter().zip(values).all(|(a, b)| can_be(a, b))
                 }),
             }
     };
@@ -135,17 +147,22 @@ fn contradiction(facts: &[Fact], outputs: &[Tensor]) -> Option<String> {
 
 /// Something true of `tensor`, with a random part of the truth left out.
 fn blurred(tensor: &Tensor, dice: &mut Dice) -> Fact {
-    let shape = match (dice.below(7), tensor.to_i64s()) {
+    let hide = |value: i64, dice: &mut Dice| match dice.below(5) {
+        0 => Size::UNKNOWN,
+        1 | 2 => symbol_for(value, dice),
+        _ => Size::of(value),
+    };
+    let sizes = match (dice.below(8), tensor.to_i64s()) {
         (0..=2, _) => return Fact::constant(tensor.clone()),
-        (3, Ok(values)) if tensor.dtype().is_integer() => {
-            let elements = values.into_iter().map(|value| (dice.below(3) > 0).then_some(value).into()).collect();
+        (3 | 4, Ok(values)) if tensor.dtype().is_integer() => {
+            let elements = values.into_iter().map(|value| hide(value, dice)).collect();
             return Fact::partial(tensor.dtype(), tensor.dims(), elements);
         }
-        (4, _) => tensor.shape(),
-        (5, _) => Shape::UNKNOWN,
-        _ => Shape::new(tensor.dims().iter().map(|&size| (dice.below(2) > 0).then_some(size))),
+        (5, _) => tensor.shape().into(),
+        (6, _) => Sizes::UNKNOWN,
+        _ => tensor.dims().iter().map(|&size| hide(size as i64, dice)).collect(),
     };
-    Fact { dtype: Some(tensor.dtype()), ..Fact::shaped(shape) }
+    Fact { dtype: Some(tensor.dtype()), ..Fact::sized(sizes) }
 }
 
 fn unsound_rule(case: &Case, outputs: Option<&[Tensor]>, dice: &mut Dice) -> Option<String> {

@@ -45,7 +45,9 @@ fn reduced_shape(node: &Inference) -> Option<Sizes> {
     let (dims, keep) = (node.axes(0)?, node.op.attr("keep_dims")?.bool()?);
     if node.inputs[1].ints().is_none() {
         let rank = if keep { dims.len() } else { dims.len().checked_sub(node.shape(1).element_count()?)? };
-        return Some(dims[..rank].iter().map(|size| if keep { size.common(&Size::ONE) } else { Size::UNKNOWN }).collect());
+        return Some(
+            dims[..rank].iter().map(|size| if keep { size.common(&Size::ONE) } else { Size::UNKNOWN }).collect(),
+        );
     }
     let sizes = dims.into_iter().zip(reduced_axes(node)?);
     Some(sizes.filter_map(|(size, reduced)| if reduced { keep.then_some(Size::ONE) } else { Some(size) }).collect())

@@ -42,7 +42,10 @@ enum Factor {
     /// What these sizes, sorted, broadcast to: each is that or 1.
     Broadcast(Vec<Size>),
     /// See [`Size::unless_empty`].
-    UnlessEmpty { size: Size, beside: Size },
+    UnlessEmpty {
+        size: Size,
+        beside: Size,
+    },
 }
 
 /// A size that follows from no other.
@@ -183,7 +186,7 @@ impl Size {
         Some(dividend.quotient(first.checked_mul(divisor)?.try_into().ok()?))
     }
 
-    /// This size, unless both it and `beside` are 0. That is what `Reshape` makes of a -1 beside a size that may be 0.
+    /// This size, or 1 if both it and `beside` are 0. That is what `Reshape` makes of a -1 beside a size that may be 0.
     pub fn unless_empty(&self, beside: &Self) -> Self {
         if self.is_unknown() || beside.is_unknown() {
             return Self::UNKNOWN;
@@ -218,13 +221,18 @@ impl Size {
         Some(self.terms()?.into_iter().map(split).collect())
     }
 
-    /// The number that the formula gives with these values of its symbols, in a run where no tensor is empty.
+    /// The number that the formula gives with these values of its symbols.
     pub fn evaluate(&self, value_of: &impl Fn(&Symbol) -> Option<i64>) -> Option<i64> {
         let factor_value = |factor: &Factor| match factor {
             Factor::Symbol(symbol) => value_of(symbol),
             Factor::Quotient(size, divisor) => Some(size.evaluate(value_of)? / divisor),
-            Factor::Broadcast(sizes) => sizes.iter().try_fold(1, |most, size| Some(size.evaluate(value_of)?.max(most))),
-            Factor::UnlessEmpty { size, .. } => size.evaluate(value_of),
+            Factor::Broadcast(sizes) => {
+                sizes.iter().map(|size| size.evaluate(value_of)).find(|&value| value != Some(1)).unwrap_or(Some(1))
+            }
+            Factor::UnlessEmpty { size, beside } => match (size.evaluate(value_of)?, beside.evaluate(value_of)?) {
+                (0, 0) => Some(1),
+                (size, _) => Some(size),
+            },
         };
         self.terms()?.iter().try_fold(0_i64, |sum, term| {
             let mut values = term.factors.iter().map(factor_value);

@@ -117,9 +117,9 @@ fn stepped(size: &Size, begin: Option<&Size>, end: Option<&Size>, step: &Size) -
     }
     let distance = if step > 0 {
         // Bounds are clamped to the axis, so only those that must lie on it give a formula.
-        let (begin, end) = (begin.unwrap_or(&Size::ZERO), end.unwrap_or(size));
-        let distance = end - begin;
-        require([begin, &distance, &(size - end)].into_iter().all(Size::is_never_negative))?;
+        let (begin, end) = (begin.cloned().unwrap_or(Size::ZERO), end.unwrap_or(size));
+        let distance = end - &begin;
+        require([&begin, &distance, &(size - end)].into_iter().all(Size::is_never_negative))?;
         distance
     } else {
         require(begin.is_none() && end.is_none())?;

@@ -17,7 +17,11 @@ const DEEPEST: usize = 32;
 
 impl Facts {
     /// The facts within each of [`Control::functions`], as this node runs it. `None` if one is not in the library.
-    pub(in crate::analysis) fn of_bodies<'a>(&self, context: Context<'a>, id: NodeId) -> Option<Vec<(&'a Function, Self)>> {
+    pub(in crate::analysis) fn of_bodies<'a>(
+        &self,
+        context: Context<'a>,
+        id: NodeId,
+    ) -> Option<Vec<(&'a Function, Self)>> {
         let node = &context.graph[id];
         let control = context.library.control(node)?;
         let functions = functions(context, &control)?;
@@ -66,7 +70,8 @@ impl Facts {
             if results.len() != guess.len() {
                 return None;
             }
-            let widened: Vec<_> = guess.iter().zip(&results).map(|(guess, next)| invariants.widen(guess, next)).collect();
+            let widened: Vec<_> =
+                guess.iter().zip(&results).map(|(guess, next)| invariants.widen(guess, next)).collect();
             if guess.iter().zip(&widened).all(|(before, after)| is_unchanged(before, after)) {
                 self.notes.borrow_mut().entry(id).or_default().variables = widened;
                 return Some(guess);
@@ -97,7 +102,8 @@ impl Facts {
             return None;
         }
         shared.visits.update(|visits| visits + size);
-        let (facts, inside) = (self.nested(id, index, arguments.to_vec()), Context { graph: function.body(), ..context });
+        let (facts, inside) =
+            (self.nested(id, index, arguments.to_vec()), Context { graph: function.body(), ..context });
         Some(function.results().map(|port| facts.of(inside, port)).collect())
     }
 

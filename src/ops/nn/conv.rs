@@ -172,7 +172,9 @@ fn transposed_shape(node: &Inference) -> Option<Vec<Fact>> {
     // The channels do not follow from the filter's, since on a GPU there may be groups.
     sizes[0] = sizes[0].merge(&node.sizes(2).size(0))?;
     if wanted.len() == sizes.len() {
-        for (size, wanted) in sizes.iter_mut().zip(wanted).filter(|(size, wanted)| size.is_unknown() && wanted.is_formula()) {
+        for (size, wanted) in
+            sizes.iter_mut().zip(wanted).filter(|(size, wanted)| size.is_unknown() && wanted.is_formula())
+        {
             *size = wanted;
         }
     }

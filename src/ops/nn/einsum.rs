@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::ops::{Size, Sizes};
 use super::wide::{ROWS_PER_TASK, Wide, fill_blocks, multiply};
 use crate::ops::copy::{Walk, strides};
+use crate::ops::{Size, Sizes};
 use crate::support::{IndexSet, limits};
 use crate::tensor::{DType, Tensor, TensorResult};
 

@@ -1,7 +1,7 @@
 //! Resizing images. Coordinates are computed in `f32`, step for step as TensorFlow does, since rounding picks pixels.
 
-use crate::ops::declare::to_size;
 use super::wide::Wide;
+use crate::ops::declare::to_size;
 use crate::ops::{Attr, Call, Fact, Inference, Semantics, Size, Sizes};
 use crate::tensor::{DType, Tensor, TensorResult, checked_len};
 
