@@ -18,9 +18,11 @@ pub(crate) const COPIED_ELEMENTS: usize = 4096;
 pub(crate) const COPIED_SHARE: usize = 50;
 /// A batch norm fold may spell out up to this many weights that are stored as one value.
 pub(crate) const SPELT_OUT_ELEMENTS: usize = 1 << 22;
-/// Bytes by which folding constants may grow a graph in one step of a pipeline.
+/// Bytes by which folding constants may grow a graph without weights, in one step of a pipeline.
 pub(crate) const FOLDED_BYTES: usize = 1 << 28;
-/// Elements read, elements written and arithmetic operations of the folds in one step, for a graph without weights.
+/// What each byte of the graph's constants adds to [`FOLDED_BYTES`]: enough to unpack eight-bit weights.
+pub(crate) const FOLDED_BYTES_PER_BYTE: usize = 4;
+/// Elements read, elements written and products of the folds in one step, for a graph without weights.
 pub(crate) const FOLDING_WORK: u64 = 1 << 30;
 /// What each byte of the graph's constants adds to [`FOLDING_WORK`].
 pub(crate) const FOLDING_WORK_PER_BYTE: u64 = 16;

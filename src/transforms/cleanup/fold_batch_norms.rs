@@ -29,6 +29,8 @@ pub(super) const FUSED: Transform = Transform::new(
 
 /// How many nodes may stand between a batch norm and its layer.
 const LONGEST_PATH: usize = 8;
+/// How many layers with the same weights may each get a scaled copy of them for a while.
+const MOST_TOWERS: usize = 64;
 const NO_LAYER: &str = "no convolution or matrix product comes before it";
 const SHARED_OUTPUT: &str = "something else reads the layer's output";
 
@@ -180,7 +182,8 @@ impl Absorber<'_> {
         let is_shared_alike = |input: Port| {
             view.constant(input).is_some() && shared_at(&view, input).is_some_and(|it| it.uses().len() == towers)
         };
-        let has_twins = shared.uses().iter().all(|used| view[used.node].op() == layer.op())
+        let has_twins = towers <= MOST_TOWERS
+            && shared.uses().iter().all(|used| view[used.node].op() == layer.op())
             && view[self.root].inputs().any(is_shared_alike);
         if has_twins { Ok(()) } else { self.copies.spend(&view, weights.stored_len()) }
     }

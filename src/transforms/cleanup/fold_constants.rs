@@ -149,7 +149,8 @@ impl<'a> Folding<'a> {
             Some(reshaped) => vec![reshaped],
             None => self.computed(view, node, &inputs, &facts)?,
         };
-        self.budget.store(values.iter().map(Constant::stored_len).sum(), freed_bytes(view, id), self.max_bytes)?;
+        let added = values.iter().map(Constant::stored_len).sum();
+        self.budget.store(&view, added, freed_bytes(view, id), self.max_bytes)?;
         Ok(values.into_iter().map(Some).collect())
     }
 
@@ -184,7 +185,7 @@ impl<'a> Folding<'a> {
         Skip::unless(fits && expanded <= limits::FOLDED_BYTES.max(allowed), TOO_LARGE)?;
         let result_bytes = outputs.iter().map(dense_bytes).fold(0, usize::saturating_add);
         Skip::unless(result_bytes <= allowed, TOO_LARGE)?;
-        self.budget.check_room(result_bytes.saturating_sub(expanded), self.max_bytes)?;
+        self.budget.check_room(&view, result_bytes.saturating_sub(expanded), self.max_bytes)?;
         self.budget.spend(&view, operation.work(&given, outputs))?;
 
         let tensors = inputs.iter().map(Constant::to_tensor).collect::<Result<Vec<_>, _>>()?;

@@ -15,7 +15,7 @@ const WORK_PER_OUTPUT: u64 = 256;
 #[derive(Default)]
 pub(super) struct Budget {
     work: Cell<u64>,
-    /// Counted only once the work is past what every graph is allowed.
+    /// Counted only once the work or the growth is past what every graph is allowed.
     weight_bytes: OnceCell<usize>,
     /// Bytes of new constants, less those of the constants that they replace.
     growth: Cell<usize>,
@@ -30,8 +30,7 @@ impl Budget {
         }
         let total = self.work.get().saturating_add(work);
         if total > limits::FOLDING_WORK {
-            let weights = self.weight_bytes.get_or_init(|| graph.constant_bytes().saturating_sub(self.growth.get()));
-            let allowed = limits::FOLDING_WORK + limits::FOLDING_WORK_PER_BYTE * *weights as u64;
+            let allowed = limits::FOLDING_WORK + limits::FOLDING_WORK_PER_BYTE * self.weight_bytes(graph) as u64;
             self.require(total <= allowed, "it is past the limit on the total work of folding")?;
         }
         self.work.set(total);
@@ -43,17 +42,25 @@ impl Budget {
     }
 
     /// Whether the graph may grow by `bytes` more. Who allows a larger single result allows that much in all.
-    pub fn check_room(&self, bytes: usize, largest_result: usize) -> Result<(), Skip> {
-        let allowed = limits::FOLDED_BYTES.max(largest_result);
-        let fits = bytes <= NEGLIGIBLE || self.growth.get().saturating_add(bytes) <= allowed;
+    pub fn check_room(&self, graph: &Graph, bytes: usize, largest_result: usize) -> Result<(), Skip> {
+        let (total, always) = (self.growth.get().saturating_add(bytes), limits::FOLDED_BYTES.max(largest_result));
+        if bytes <= NEGLIGIBLE || total <= always {
+            return Ok(());
+        }
+        let fits = total - always <= limits::FOLDED_BYTES_PER_BYTE * self.weight_bytes(graph);
         self.require(fits, "it is past the limit on the total size of folded results")
     }
 
     /// Allows constants of `added` bytes in place of constants of `freed` bytes.
-    pub fn store(&self, added: usize, freed: usize, largest_result: usize) -> Result<(), Skip> {
-        self.check_room(added.saturating_sub(freed), largest_result)?;
+    pub fn store(&self, graph: &Graph, added: usize, freed: usize, largest_result: usize) -> Result<(), Skip> {
+        self.check_room(graph, added.saturating_sub(freed), largest_result)?;
         self.growth.set((self.growth.get() + added).saturating_sub(freed));
         Ok(())
+    }
+
+    /// The size of the graph's constants before folding.
+    fn weight_bytes(&self, graph: &Graph) -> usize {
+        *self.weight_bytes.get_or_init(|| graph.constant_bytes().saturating_sub(self.growth.get()))
     }
 
     fn require(&self, fits: bool, reason: &'static str) -> Result<(), Skip> {
@@ -78,11 +85,12 @@ mod tests {
     #[test]
     fn growth_adds_up_and_freed_bytes_count_against_it() {
         let (budget, third) = (Budget::default(), limits::FOLDED_BYTES / 3);
-        (0..3).for_each(|_| budget.store(third, 0, 0).unwrap());
-        assert!(budget.store(third, 0, 0).is_err());
-        assert_eq!((budget.store(third, third, 0), budget.store(8, 0, 0)), (Ok(()), Ok(())));
-        budget.store(0, 2 * third, 0).unwrap();
-        assert_eq!(budget.store(third, 0, 0), Ok(()));
+        let store = |added, freed| budget.store(&Graph::default(), added, freed, 0);
+        (0..3).for_each(|_| store(third, 0).unwrap());
+        assert!(store(third, 0).is_err());
+        assert_eq!((store(third, third), store(8, 0)), (Ok(()), Ok(())));
+        store(0, 2 * third).unwrap();
+        assert_eq!(store(third, 0), Ok(()));
     }
 
     #[test]
