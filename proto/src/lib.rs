@@ -12,3 +12,6 @@ pub static DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descri
 
 /// Each op's name and encoded [`OpDef`], sorted by name.
 pub static OPS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/ops.rs"));
+
+/// A line for each op of TensorFlow 1.15: its name, then the names of its attributes, between blanks.
+pub static OPS_1_15: &str = include_str!("../ops_1_15.txt");

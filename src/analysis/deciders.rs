@@ -2,15 +2,42 @@
 
 use smallvec::SmallVec;
 
-use super::Analysis;
 use super::memo::{Edges, Memo};
 use crate::graph::{Flow, Graph, Node, NodeId, Port};
-use crate::ops::Purity;
+use crate::ops::{Control, Purity};
 use crate::support::IndexMap;
 use crate::tensor::DType;
 
 /// A predicate that reads more placeholders than this is not set by flags.
 const MOST_FLAGS: usize = 4;
+
+/// What an input of one element, such as `is_training`, can be when it sets a mode of the graph.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FlagKind {
+    Bool,
+    /// An integer or a string that names the mode.
+    Name,
+    /// A number, such as dropout's, one value of which turns a layer off.
+    Rate,
+}
+
+impl FlagKind {
+    /// For a placeholder, a variable or a fed node. Flags are often declared without a shape, but so is data.
+    pub fn of(graph: &Graph, node: &Node) -> Option<Self> {
+        let shape = graph.declared_shape(node);
+        let is_single = shape.element_count() == Some(1);
+        match node.attr("dtype").or(node.attr("T"))?.dtype()? {
+            _ if shape.rank().is_some() && !is_single => None,
+            DType::BOOL => Some(Self::Bool),
+            dtype if dtype.is_integer() || (dtype == DType::STRING && is_single) => Some(Self::Name),
+            _ => (is_single || is_keep_rate(node)).then_some(Self::Rate),
+        }
+    }
+}
+
+fn is_keep_rate(node: &Node) -> bool {
+    node.name().to_lowercase().contains("keep")
+}
 
 /// A placeholder that some predicates follow from, together with nothing but constants and other such placeholders.
 #[derive(Debug, Clone, PartialEq)]
@@ -34,9 +61,9 @@ impl Decider {
     /// The transform that pins the flag, with the value that usually means inference.
     pub fn advice(&self, graph: &Graph) -> String {
         let node = &graph[self.node];
-        let value = match node.attr("dtype").and_then(|dtype| dtype.dtype()) {
-            Some(DType::BOOL) => "false",
-            _ if node.name().to_lowercase().contains("keep") => "1",
+        let value = match FlagKind::of(graph, node) {
+            Some(FlagKind::Bool) => "false",
+            _ if is_keep_rate(node) => "1",
             _ => "0",
         };
         freeze_advice(node, value)
@@ -61,17 +88,11 @@ type Flags = Option<SmallVec<[NodeId; MOST_FLAGS]>>;
 
 /// The one that decides most comes first.
 pub(crate) fn deciders(graph: &Graph) -> Vec<Decider> {
-    let (analysis, memo) = (Analysis::default(), Memo::<Flags>::default());
-    let is_flag = |id: NodeId| {
-        let fact = analysis.view(graph).fact(id.into());
-        let is_discrete = fact.dtype.is_some_and(|dtype| dtype == DType::BOOL || dtype.is_integer());
-        fact.shape.dims().is_none_or(|_| fact.shape.element_count() == Some(1))
-            && (is_discrete || fact.shape.rank().is_some() || graph[id].name().to_lowercase().contains("keep"))
-    };
+    let memo = Memo::<Flags>::default();
     let flags_of = |id: NodeId| -> Flags {
         let node = &graph[id];
         if node.is_placeholder() {
-            return is_flag(id).then(|| [id][..].into());
+            return FlagKind::of(graph, node).is_some().then(|| [id][..].into());
         }
         let passes_on = matches!(node.flow(), Some(Flow::Switch | Flow::Enter));
         if node.is_fed() || !(passes_on || node.operation().purity() == Purity::Pure) {
@@ -100,8 +121,9 @@ pub(crate) fn deciders(graph: &Graph) -> Vec<Decider> {
 }
 
 fn predicate(node: &Node) -> Option<Port> {
-    match node.op() {
-        "If" | "StatelessIf" | "Case" | "StatelessCase" => node.input(0),
-        _ => node.input(1).filter(|_| node.is(Flow::Switch)),
+    match node.operation().control() {
+        Some(Control::Branch { .. }) => node.input(0),
+        _ if node.is(Flow::Switch) => node.input(1),
+        _ => None,
     }
 }

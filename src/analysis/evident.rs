@@ -19,7 +19,7 @@ pub(crate) fn evident_outputs(graph: &Graph) -> Vec<Port> {
     for (id, node) in graph.nodes().filter(|(_, node)| node.use_count() == 0 && computes_result(node)) {
         // The other outputs of these are bookkeeping.
         let has_one_result = node.is(Flow::Merge) || node.op().starts_with("FusedBatchNorm");
-        let count = graph.output_count(id).filter(|_| !has_one_result).unwrap_or(1);
+        let count = if has_one_result { 1 } else { graph.output_count(id).unwrap_or(1) };
         let ports = (0..count as u32).map(|index| id.port(index));
         outputs.extend(ports.filter(|&port| view.port_place(port).scope == Scope::ALWAYS));
     }

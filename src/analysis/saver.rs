@@ -16,7 +16,9 @@ pub(crate) fn through_identities(graph: &Graph, mut port: Port) -> Port {
 
 /// The variable that a node sets, and where the value comes from.
 pub(crate) fn assignment(graph: &Graph, node: &Node) -> Option<(NodeId, Port)> {
-    let [variable, value] = node.exact_inputs().filter(|_| matches!(node.op(), "Assign" | "AssignVariableOp"))?;
+    let ("Assign" | "AssignVariableOp", Some([variable, value])) = (node.op(), node.exact_inputs()) else {
+        return None;
+    };
     Some((through_identities(graph, variable).node, through_identities(graph, value)))
 }
 

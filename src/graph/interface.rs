@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Graph, NodeId, Port};
+use super::{Graph, Node, NodeId, Port};
+use crate::ops::Attr;
 use crate::support::suggest::did_you_mean;
 use crate::support::{IndexSet, limits};
-use crate::tensor::Constant;
+use crate::tensor::{Constant, Shape};
 use crate::{Error, Result};
 
 /// Splits `name:2`. Without a number the name stands for output 0.
@@ -14,7 +15,20 @@ pub(super) fn split_port(text: &str) -> (&str, u32) {
     numbered.unwrap_or((text, 0))
 }
 
+/// Older producers wrote an unknown placeholder shape as a scalar's.
+const FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS: i32 = 22;
+
 impl Graph {
+    /// The shape that a placeholder or a variable promises.
+    pub(crate) fn declared_shape(&self, node: &Node) -> Shape {
+        let shape = node.attr("shape").and_then(Attr::shape).unwrap_or_default();
+        let writes_unknown_as_scalar = match node.op() {
+            "Placeholder" => self.producer() < FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS,
+            op => op == "Variable",
+        };
+        if writes_unknown_as_scalar && shape.rank() == Some(0) { Shape::UNKNOWN } else { shape }
+    }
+
     /// The output that `name` or `name:1` stands for. The error offers the nearest names.
     pub fn port(&self, name: &str) -> Result<Port> {
         let (name, index) = split_port(name.trim().trim_start_matches('^'));

@@ -3,6 +3,7 @@
 //! The edits here are primitive and keep only the structure sound. [`Rewrite`](crate::pattern::Rewrite) builds on
 //! them, and also keeps what the graph computes.
 
+mod carried;
 mod decode;
 mod edit;
 mod encode;
@@ -15,6 +16,7 @@ mod names;
 mod node;
 mod order;
 mod print;
+mod rename_op;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]

@@ -233,6 +233,11 @@ impl Node {
         matches!(self.op(), "Variable" | "VariableV2" | "VarHandleOp")
     }
 
+    /// Nodes of one shared name are one variable, table or other resource.
+    pub(crate) fn shared_name(&self) -> &str {
+        self.attr("shared_name").and_then(Attr::string).filter(|name| !name.is_empty()).unwrap_or(self.name())
+    }
+
     pub(crate) fn flow(&self) -> Option<Flow> {
         if self.operation.purity() != Purity::ControlFlow {
             return None;

@@ -49,6 +49,8 @@ pub(crate) struct MetaGraph {
 struct MetaInfo {
     #[prost(string, repeated, tag = "4")]
     tags: Vec<String>,
+    #[prost(bool, tag = "7")]
+    stripped_default_attrs: bool,
 }
 
 #[derive(Message)]
@@ -99,6 +101,11 @@ impl MetaGraph {
         self.info.as_ref().map_or(&[], |info| &info.tags)
     }
 
+    /// Whether attributes that had their default were left out.
+    pub fn has_stripped_defaults(&self) -> bool {
+        self.info.as_ref().is_some_and(|info| info.stripped_default_attrs)
+    }
+
     /// The signatures that a user can call, by name.
     pub fn signatures(&self) -> impl Iterator<Item = (&str, &SignatureDef)> {
         let all = self.signatures.iter().map(|(name, signature)| (name.as_str(), signature));
@@ -110,7 +117,7 @@ impl MetaGraph {
         Some(&self.saver.as_ref()?.restore_op_name)
     }
 
-    /// The nodes that fill lookup tables once the variables are restored.
+    /// The nodes that fill tables and set up other state, once the variables are restored.
     pub fn init_ops(&self) -> impl Iterator<Item = &str> {
         let listed = INIT_COLLECTIONS.iter().filter_map(|name| match &self.collections.get(*name)?.kind {
             Some(Kind::NodeList(nodes)) => Some(nodes.value.iter().map(String::as_str)),

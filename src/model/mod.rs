@@ -20,6 +20,7 @@ use crate::io::format::Container;
 use crate::io::saved_model::{MetaGraph, ModelFile};
 use crate::tensor::Shape;
 use crate::transforms::interface::set_input_shape::declare_shape;
+use crate::transforms::shared::defaults::add_early_defaults;
 use crate::{Error, Result, io};
 
 /// What to take from a model. Names may end in an output number, as in `queue:1`, or be a signature's keys.
@@ -85,6 +86,9 @@ impl Model {
         let meta = signature::choose_meta_graph(file, &options.tags).map_err(|error| error.within(label.display()))?;
         let mut model = Self::as_saved(file, meta, warnings)?;
         let interface = model.prepare(file, meta, options)?;
+        if meta.has_stripped_defaults() {
+            add_early_defaults(&mut model.graph)?;
+        }
         model.declare_input_shapes(&interface, &options.input_shapes)?;
         Ok(model)
     }

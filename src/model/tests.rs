@@ -141,6 +141,138 @@ fn updates_under_a_flag_are_dropped_with_a_warning() {
 }
 
 #[test]
+fn what_is_data_or_changes_is_no_flag() {
+    let model = |flag: &str, update: &str| {
+        let text = format!(
+            "{flag}
+             step = VarHandleOp() dtype=int64 shape=shape[]
+             old = ReadVariableOp(step) dtype=int64
+             zero = int64[] {{0}}
+             one = int64[] {{1}}
+             two = int64[] {{2}}
+             {update}
+             y = Identity(old, ^update) T=int64
+             function count(handle: resource, by: int64) -> (same) {{
+               write = AssignAddVariableOp(handle, by) dtype=int64
+               same = Identity(by) T=int64
+             }}
+             function keep(handle: resource, by: int64) -> (same) {{
+               same = Identity(by) T=int64
+             }}"
+        );
+        with_bundle(&text, "y")
+    };
+    let mode = "mode = Placeholder() dtype=int64 shape=shape[]";
+    let scaled = |rate: &str| {
+        format!(
+            "on = Equal(mode, one) T=int64\n{rate}\nchange = Mul(old, rate) T=int64
+             update = AssignSubVariableOp(step, change) dtype=int64"
+        )
+    };
+    let guarded = |by: &str| format!("update = If(mode, step, {by}) Tout=[int64] then_branch=@count else_branch=@keep");
+    let momentum = "momentum = SelectV2(on, two, one) T=int64\nrate = Sub(one, momentum) T=int64";
+    for update in [scaled(momentum), scaled("rate = Cast(on) SrcT=bool DstT=int64"), guarded("one")] {
+        assert!(model(mode, &update).unwrap().warnings[0].contains("`mode` selects"), "{update}");
+    }
+    for update in [scaled("rate = Identity(mode) T=int64"), scaled("rate = SelectV2(on, one, two)"), guarded("mode")] {
+        assert_refused(model(mode, &update), &["`step`", "from one run to the next"]);
+    }
+    let cleared = "
+        first = VarHandleOp() dtype=bool shape=shape[]
+        was_first = ReadVariableOp(first) dtype=bool
+        no = bool[] {false}
+        clear = AssignVariableOp(first, no, ^was_first) dtype=bool
+        mode = Identity(was_first, ^clear) T=bool";
+    assert_refused(model(cleared, &guarded("one")), &["`first`"]);
+    let clears_itself = "
+        first = VarHandleOp() dtype=bool shape=shape[]
+        was_first = ReadVariableOp(first) dtype=bool
+        switch = Switch(first, was_first) T=resource
+        no = bool[] {false}
+        clear = AssignVariableOp(switch:1, no) dtype=bool
+        y = Merge(was_first, ^clear) T=bool N=1";
+    assert_refused(with_bundle(clears_itself, "y"), &["`first`", "from one run to the next"]);
+}
+
+/// `step` is 7 in the checkpoint, which does not have `local`.
+const TWO_VARIABLES: &str = "
+    step = VarHandleOp() dtype=int64 shape=shape[]
+    local = VarHandleOp() dtype=int64 shape=shape[]
+    ten = int64[] {10}
+    a = ReadVariableOp(step) dtype=int64
+    b = ReadVariableOp(local) dtype=int64
+    y = Pack(a, b) T=int64 N=2";
+
+fn initialized(init: &str) -> Result<Model> {
+    saved_model(&format!("{TWO_VARIABLES}\n{init}"), &[], Some("init"), LoadOptions::default())
+}
+
+#[test]
+fn an_init_ops_assignments_are_applied_in_their_order() {
+    let init = "
+        saved = ReadVariableOp(step) dtype=int64
+        add = AssignAddVariableOp(step, ten, ^saved) dtype=int64
+        added = ReadVariableOp(step, ^add) dtype=int64
+        product = Mul(saved, added) T=int64
+        unused = VarHandleOp() dtype=int64 shape=shape[]
+        unknown = Custom()
+        set_unused = AssignVariableOp(unused, unknown) dtype=int64
+        init = AssignVariableOp(local, product, ^set_unused) dtype=int64";
+    assert_eq!(run(&initialized(init).unwrap().graph, &[], &["y"]).unwrap(), [tensor("int64[2] {17, 119}")]);
+
+    let references = "
+        step = VariableV2() dtype=int64 shape=shape[]
+        ten = int64[] {10}
+        set = Assign(step, ten) T=int64
+        init = AssignSub(set, set) T=int64
+        y = Identity(step) T=int64";
+    let graph = saved_model(references, &[], Some("init"), LoadOptions::default()).unwrap().graph;
+    assert_eq!(run(&graph, &[], &["y"]).unwrap(), [Tensor::scalar(0_i64)]);
+}
+
+#[test]
+fn an_init_op_whose_outcome_is_open_is_refused() {
+    let racing = "
+        add = AssignAddVariableOp(step, ten) dtype=int64
+        set = AssignVariableOp(local, a) dtype=int64
+        init = NoOp(^add, ^set)";
+    assert_refused(initialized(racing), &["init op", "before or after"]);
+    let random = "
+        none = int32[0] {}
+        drawn = RandomUniformInt(none, ten, ten) Tout=int64 T=int32
+        init = AssignVariableOp(local, drawn) dtype=int64";
+    assert_refused(initialized(random), &["`local`", "`drawn` (RandomUniformInt)"]);
+    let branching = "
+        flag = Placeholder() dtype=bool
+        switch = Switch(ten, flag) T=int64
+        taken = Identity(switch:1) T=int64
+        init = AssignVariableOp(local, ten, ^taken) dtype=int64";
+    assert_refused(initialized(branching), &["`local`", "a branch"]);
+}
+
+#[test]
+fn a_resource_that_only_the_init_op_fills_is_refused() {
+    let text = r#"
+        queue = FIFOQueueV2() component_types=[float] shared_name="q"
+        same = FIFOQueueV2() component_types=[float] shared_name="q"
+        one = float[] {1}
+        init = QueueEnqueueV2(same, one) Tcomponents=[float]
+        item = QueueDequeueV2(queue) component_types=[float]
+        y = Neg(item) T=float"#;
+    let load =
+        |inputs| saved_model(text, &[], Some("init"), LoadOptions { inputs: names(inputs), ..Default::default() });
+    assert_refused(load(""), &["`queue` (FIFOQueueV2)", "`init` (QueueEnqueueV2)", "--inputs"]);
+    assert_eq!(ops(&load("item").unwrap().graph), "Neg");
+}
+
+#[test]
+fn a_saved_model_gets_back_the_defaults_that_tensorflow_1_knows() {
+    let graph = by_names("keras", "", "").unwrap().graph;
+    let attrs = graph.nodes().find(|(_, node)| node.op() == "MatMul").unwrap().1.operation().attrs();
+    assert!(attrs.get("transpose_a").is_some() && attrs.get("grad_a").is_none());
+}
+
+#[test]
 fn a_new_value_counts_only_if_an_output_uses_it() {
     let text = "
         training = Placeholder() dtype=bool

@@ -1,23 +1,27 @@
 //! Replaces variables with their values from a checkpoint, and removes what only served to save and restore them.
 
+mod calls;
+mod flags;
 mod idle;
+mod init;
 mod resources;
 mod rewrite;
-mod scopes;
+mod timeline;
 mod trace;
 mod values;
 mod writes;
 
 use std::path::Path;
 
+use self::calls::{CallGraph, Site};
+use self::flags::Flags;
+use self::init::InitOp;
 use self::resources::Obstacles;
 use self::rewrite::Edit;
-use self::scopes::{Scopes, Site};
-use self::trace::{Role, Trace};
+use self::trace::{Access, Trace};
 use self::values::{Restored, Values};
 use self::writes::{Fate, Judge};
 use crate::graph::{Graph, Node, NodeId, Port};
-use crate::io::checkpoint::Checkpoint;
 use crate::io::saved_model::MetaGraph;
 use crate::ops::Operation;
 use crate::pattern::apply_rules;
@@ -26,16 +30,14 @@ use crate::tensor::DType;
 use crate::transforms::Args;
 use crate::transforms::cleanup::{fold_switches, inline_calls};
 use crate::transforms::interface::strip_unused_nodes;
+use crate::transforms::shared::tables::{Table, drop_repeated_keys, is_table_initializer};
 use crate::{Error, Log, Result};
-
-/// Nodes of one shared name are one variable.
-fn shared_name(variable: &Node) -> &str {
-    variable.attr("shared_name").and_then(|name| name.string()).filter(|it| !it.is_empty()).unwrap_or(variable.name())
-}
 
 /// The nodes that give a model its state. They are found first, while they still have their saved names.
 pub(super) struct Setup {
+    /// The saver's restore op, the init ops, and the initializers of tables.
     roots: Vec<NodeId>,
+    init_ops: Vec<NodeId>,
     has_own_saver: bool,
     assets: HashMap<NodeId, String>,
 }
@@ -45,9 +47,11 @@ impl Setup {
         let node = |name: &str| Some(graph.port(name).ok()?.node);
         let saver = meta.restore_op().and_then(node);
         let is_restore_op = |node: &Node| saver.is_none() && node.name().ends_with("/restore_all");
-        let evident = graph.nodes().filter(|(_, node)| is_restore_op(node) || resources::is_table_initializer(node));
+        let evident = graph.nodes().filter(|(_, node)| is_restore_op(node) || is_table_initializer(node));
+        let init_ops: Vec<_> = meta.init_ops().filter_map(node).collect();
         Self {
-            roots: saver.into_iter().chain(meta.init_ops().filter_map(node)).chain(evident.map(|(id, _)| id)).collect(),
+            roots: saver.into_iter().chain(init_ops.iter().copied()).chain(evident.map(|(id, _)| id)).collect(),
+            init_ops,
             has_own_saver: saver.is_some(),
             assets: meta.assets().into_iter().filter_map(|(tensor, file)| Some((node(&tensor)?, file))).collect(),
         }
@@ -70,18 +74,24 @@ impl Setup {
         let restored = Restored::find(graph, self.has_own_saver);
         let mut obstacles = Obstacles::default();
         obstacles.note_assets(graph, &self.assets);
+        let init_runs = graph.upstream(self.init_ops.iter().copied().filter(|&id| graph.get(id).is_some()), |_| true);
+        let init_op = InitOp::find(graph, &init_runs)?;
+        obstacles.note_other_resources(graph, &init_runs);
         obstacles.initialize_tables(graph);
         cut_off_state_behind_inputs(graph, &obstacles)?;
         prune(graph);
-        let mut traces = trace_variables(graph)?;
-        if traces.values().flat_map(|trace| &trace.accesses).any(|it| matches!(it.role, Role::Writes | Role::Unknown)) {
+        let mut flags = Flags::default();
+        let mut traces = trace_variables(&CallGraph::new(graph), &flags)?;
+        if traces.values().flat_map(|trace| &trace.accesses).any(Access::may_write) {
             // A write may be in a branch that is never taken, or in one that always is.
-            fold_switches::fold(graph, &mut Log::default())?;
+            fold_switches::resolve(graph, &mut Log::default())?;
             prune(graph);
-            traces = trace_variables(graph)?;
+            let calls = CallGraph::new(graph);
+            flags = Flags::find(&calls)?;
+            traces = trace_variables(&calls, &flags)?;
         }
         obstacles.check(graph)?;
-        let edits = plan(graph, &traces, warnings)?;
+        let edits = choose_edits(graph, &flags, &traces, warnings)?;
 
         let (fed, stored): (Vec<_>, Vec<_>) = traces.keys().partition(|&&id| graph[id].is_fed());
         for id in fed {
@@ -89,15 +99,22 @@ impl Setup {
             let placeholder = attrs.fold(Operation::new("Placeholder"), |it, (name, value)| it.with(name, value));
             graph.set_operation(id, placeholder);
         }
-        if !stored.is_empty() {
-            let opened = Checkpoint::open(checkpoint)?;
-            let mut values = Values::new(checkpoint, &opened, &restored);
-            for id in stored {
-                let value = values.of(id, &graph[id])?;
-                graph.set_operation(id, Operation::constant(value));
-            }
+        let mut saved = Values::new(checkpoint, &restored);
+        let initialized = match init_op {
+            Some(init_op) => init_op.run(&stored.iter().map(|&id| graph[id].shared_name()).collect(), &mut saved)?,
+            None => HashMap::default(),
+        };
+        for id in stored {
+            let value = match initialized.get(graph[id].shared_name()) {
+                Some(value) => value.clone(),
+                None => saved.of(graph, id)?,
+            };
+            graph.set_operation(id, Operation::constant(value));
         }
         edits.into_iter().for_each(|(function, edits)| rewrite::apply(graph, function.as_deref(), &edits));
+        for initializer in Table::find_all(graph).iter().filter_map(Table::initializer) {
+            drop_repeated_keys(graph, initializer)?;
+        }
         prune(graph);
         // The devices that a model was trained on are seldom there when it is served.
         graph.ids().into_iter().for_each(|id| graph.set_device(id, ""));
@@ -122,30 +139,33 @@ fn cut_off_state_behind_inputs(graph: &mut Graph, obstacles: &Obstacles) -> Resu
     Ok(())
 }
 
-fn trace_variables(graph: &Graph) -> Result<IndexMap<NodeId, Trace>> {
-    let scopes = Scopes::new(graph);
-    let variables = |scope| {
-        scopes.body(scope).nodes().filter(|(_, it)| it.is_variable()).map(move |(node, _)| Site { scope, node })
-    };
-    if let Some(site) = (1..scopes.count()).flat_map(variables).next() {
+fn trace_variables(calls: &CallGraph<'_>, flags: &Flags) -> Result<IndexMap<NodeId, Trace>> {
+    let variables =
+        |scope| calls.body(scope).nodes().filter(|(_, it)| it.is_variable()).map(move |(node, _)| Site { scope, node });
+    if let Some(site) = (1..calls.count()).flat_map(variables).next() {
         let advice = "create it outside the function and export the model again";
-        return Err(Error::Graph(format!("cannot freeze the variable {}; {advice}", scopes.describe(site))));
+        return Err(Error::Graph(format!("cannot freeze the variable {}; {advice}", calls.describe(site))));
     }
-    variables(0).map(|site| Ok((site.node, Trace::of(&scopes, site.node)?))).collect()
+    variables(0).map(|site| Ok((site.node, Trace::of(calls, flags, site.node)?))).collect()
 }
 
 /// The edits for the graph and for each function, by its name.
-type Plan = IndexMap<Option<String>, Vec<(Edit, DType)>>;
+type Edits = IndexMap<Option<String>, Vec<(Edit, DType)>>;
 
 /// Fails if some variable cannot be frozen.
-fn plan(graph: &Graph, traces: &IndexMap<NodeId, Trace>, warnings: &mut Vec<String>) -> Result<Plan> {
-    let scopes = Scopes::new(graph);
-    let judge = Judge::new(&scopes, &traces.values().collect::<Vec<_>>());
+fn choose_edits(
+    graph: &Graph,
+    flags: &Flags,
+    traces: &IndexMap<NodeId, Trace>,
+    warnings: &mut Vec<String>,
+) -> Result<Edits> {
+    let calls = CallGraph::new(graph);
+    let judge = Judge::new(&calls, flags, &traces.values().collect::<Vec<_>>());
     let mut variables: IndexMap<&str, (NodeId, Vec<&Trace>)> = IndexMap::default();
     for (&id, trace) in traces {
-        variables.entry(shared_name(&graph[id])).or_insert((id, Vec::new())).1.push(trace);
+        variables.entry(graph[id].shared_name()).or_insert((id, Vec::new())).1.push(trace);
     }
-    let mut edits = Plan::default();
+    let mut edits = Edits::default();
     let mut by_fate: IndexMap<Fate, Vec<Port>> = IndexMap::default();
     for (id, traces) in variables.into_values() {
         let name = graph[id].name();
@@ -155,12 +175,12 @@ fn plan(graph: &Graph, traces: &IndexMap<NodeId, Trace>, warnings: &mut Vec<Stri
         by_fate.entry(fate).or_default().push(id.into());
         let failure = matches!(fate, Fate::Failing(_)).then(|| format!("`{name}` is frozen and cannot be updated"));
         let mut add = |scope, edit| {
-            edits.entry(scopes.function(scope).map(|it| it.name().to_owned())).or_default().push((edit, dtype));
+            edits.entry(calls.function(scope).map(|it| it.name().to_owned())).or_default().push((edit, dtype));
         };
         for trace in traces {
             trace.carriers.iter().for_each(|&(scope, port)| add(scope, Edit::Output(port)));
             for &access in &trace.accesses {
-                let call = scopes.call(access.site).map(|(kind, _)| kind);
+                let call = calls.call(access.site).map(|(kind, _)| kind);
                 add(access.site.scope, Edit::Input { access, call, failure: failure.clone() });
             }
         }

@@ -1,18 +1,22 @@
-//! State other than variables: lookup tables, and the files that a SavedModel carries.
+//! State other than variables: lookup tables, the files that a SavedModel carries, and whatever else an init op sets up.
 
-use crate::analysis::assignment;
+use crate::analysis::{assignment, through_identities};
 use crate::graph::{Graph, Node, NodeId};
-use crate::ops::Operation;
-use crate::support::{HashMap, HashSet};
+use crate::ops::{Operation, Purity};
+use crate::support::HashMap;
 use crate::tensor::DType;
+use crate::transforms::shared::tables::{Table, final_readers, is_fixed_table};
 use crate::{Error, Result};
 
 fn is_table(node: &Node) -> bool {
     node.operation().info().is_some() && node.op().contains("HashTable")
 }
 
-pub(super) fn is_table_initializer(node: &Node) -> bool {
-    node.op().starts_with("InitializeTable") || node.op().starts_with("LookupTableImport")
+/// Whether the node stands for state that its readers can change. An op that we do not know may.
+fn is_resource(node: &Node) -> bool {
+    let operation = node.operation();
+    let is_handle = operation.gives_ref() || operation.plain_output_dtype(0) == Some(DType::RESOURCE);
+    operation.purity() == Purity::Effect && (is_handle || operation.info().is_none())
 }
 
 /// What a frozen graph must not need, each with the reason.
@@ -20,22 +24,43 @@ pub(super) fn is_table_initializer(node: &Node) -> bool {
 pub(super) struct Obstacles(HashMap<NodeId, String>);
 
 impl Obstacles {
-    /// Makes each use of a read-only table wait for its initializer, which does nothing from the second run on.
+    /// Has the first run fill each read-only table.
     pub fn initialize_tables(&mut self, graph: &mut Graph) {
-        let tables: Vec<_> = graph.nodes().filter(|(_, node)| is_table(node)).map(|(id, _)| id).collect();
-        for table in tables {
-            let (initializers, users): (Vec<_>, Vec<_>) =
-                final_readers(graph, table).into_iter().partition(|&id| is_table_initializer(&graph[id]));
-            let reason = match (graph[table].op(), &initializers[..]) {
-                ("HashTable" | "HashTableV2", &[initializer]) => {
-                    users.into_iter().for_each(|user| graph.add_control(user, initializer));
-                    continue;
-                }
-                ("HashTable" | "HashTableV2", _) => "the graph does not have exactly one initializer for it",
-                _ => "its entries can change, and are not in the graph",
-            };
+        let mut note = |graph: &Graph, table: NodeId, reason: &str| {
             let advice = "Add the result of the lookup to --inputs, and do the lookup outside the graph";
             self.0.insert(table, format!("the lookup table `{}`: {reason}\n{advice}", graph[table].name()));
+        };
+        for table in Table::find_all(graph) {
+            if let Some(initializer) = table.initializer() {
+                table.fill_before_use(graph, initializer);
+                continue;
+            }
+            for &id in &table.nodes {
+                note(graph, id, "the graph does not have exactly one initializer for it");
+            }
+        }
+        for (id, _) in graph.nodes().filter(|(_, node)| is_table(node) && !is_fixed_table(node)) {
+            note(graph, id, "its entries can change, and are not in the graph");
+        }
+    }
+
+    /// Notes the resources, such as iterators and queues, that only the init op sets up. `runs` tells, by
+    /// [`NodeId::index`], which nodes that runs.
+    pub fn note_other_resources(&mut self, graph: &Graph, runs: &[bool]) {
+        let is_other = |node: &Node| is_resource(node) && !node.is_variable() && !is_table(node);
+        let is_needed = graph.upstream(graph.outputs().iter().map(|port| port.node), |_| true);
+        let is_lost = |id: NodeId| runs[id.index()] && !is_needed[id.index()];
+        let mut setters = HashMap::default();
+        for (_, node) in graph.nodes().filter(|&(id, node)| is_lost(id) && !node.operation().is_pure()) {
+            let sources = node.inputs().map(|input| &graph[through_identities(graph, input).node]);
+            setters.extend(sources.filter(|it| is_other(it)).map(|it| ((it.op(), it.shared_name()), node)));
+        }
+        for (id, resource) in graph.nodes().filter(|(_, node)| is_other(node)) {
+            if let Some(setter) = setters.get(&(resource.op(), resource.shared_name())) {
+                let [resource, setter] = [resource, setter].map(|node| format!("`{}` ({})", node.name(), node.op()));
+                let advice = "Add the tensors that are read from it to --inputs, and feed them";
+                self.0.insert(id, format!("{resource}: it is empty until the init op runs {setter}\n{advice}"));
+            }
         }
     }
 
@@ -72,15 +97,4 @@ impl Obstacles {
             None => Ok(()),
         }
     }
-}
-
-/// The nodes that receive a node's output, looking through `Identity`.
-fn final_readers(graph: &Graph, source: NodeId) -> Vec<NodeId> {
-    let (mut readers, mut seen, mut pending) = (Vec::new(), HashSet::default(), vec![source]);
-    while let Some(id) = pending.pop() {
-        for used in graph[id].uses().iter().filter(|used| seen.insert(used.node)) {
-            if graph[used.node].op() == "Identity" { &mut pending } else { &mut readers }.push(used.node);
-        }
-    }
-    readers
 }

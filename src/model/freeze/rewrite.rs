@@ -2,10 +2,11 @@
 
 use bytes::Bytes;
 
-use super::scopes::{CallKind, position};
+use super::calls::{CallKind, position};
 use super::trace::{Access, Role};
 use crate::graph::{Graph, NodeId, Port};
 use crate::ops::{Attr, Operation};
+use crate::support::IndexMap;
 use crate::tensor::{DType, Shape, Tensor};
 use crate::transforms::cleanup::repair_frozen_graph::reading_a_value;
 
@@ -23,11 +24,18 @@ pub(super) enum Edit {
     Output(Port),
 }
 
+/// The places in each node's lists of types that get a new one. A list is as long as a call has variables, so it is
+/// rewritten once.
+type Lists = IndexMap<(NodeId, &'static str), Vec<(usize, DType)>>;
+
 /// Edits the graph, or one of its functions. Each edit comes with the dtype of its variable.
 pub(super) fn apply(graph: &mut Graph, function: Option<&str>, edits: &[(Edit, DType)]) {
+    let mut lists = Lists::default();
     let Some(mut function) = function.and_then(|name| graph.library().get(name)).cloned() else {
-        return edits.iter().for_each(|(edit, dtype)| edit_node(graph, edit, *dtype));
+        edits.iter().for_each(|(edit, dtype)| edit_node(graph, edit, *dtype, &mut lists));
+        return retype_lists(graph, lists);
     };
+    let result_count = function.results().count();
     for (edit, dtype) in edits {
         let node = &function.body()[match edit {
             Edit::Input { access, .. } => access.site.node,
@@ -35,22 +43,29 @@ pub(super) fn apply(graph: &mut Graph, function: Option<&str>, edits: &[(Edit, D
         }];
         match (node.op(), position(node)) {
             ("_Arg", Some(index)) if index < function.args().len() => function.set_arg_dtype(index, *dtype),
-            ("_Retval", Some(index)) if index < function.results().count() => function.set_result_dtype(index, *dtype),
-            _ => edit_node(function.body_mut(), edit, *dtype),
+            ("_Retval", Some(index)) if index < result_count => function.set_result_dtype(index, *dtype),
+            _ => edit_node(function.body_mut(), edit, *dtype, &mut lists),
         }
     }
+    retype_lists(function.body_mut(), lists);
     function.body_mut().retain_needed([]);
     graph.library_mut().insert(function);
 }
 
-fn edit_node(body: &mut Graph, edit: &Edit, dtype: DType) {
+fn edit_node(body: &mut Graph, edit: &Edit, dtype: DType, lists: &mut Lists) {
+    let mut retype = |node, attr, index| lists.entry((node, attr)).or_default().push((index, dtype));
     match *edit {
-        Edit::Output(Port { node, index }) => {
-            set_listed(body, node, "Tout", index as usize, dtype, Attr::dtypes);
-            set_listed(body, node, "output_shapes", index as usize, Shape::UNKNOWN, Attr::shapes);
-        }
+        Edit::Output(Port { node, index }) => retype(node, "Tout", index as usize),
         Edit::Input { access: Access { site, input, role, .. }, call, ref failure } => match role {
-            Role::Passes => pass_value(body, site.node, input, call, dtype),
+            Role::Passes => {
+                pass_value(body, site.node, call.is_some());
+                match call {
+                    Some(CallKind::Loop) => retype(site.node, "T", input),
+                    Some(kind) => retype(site.node, "Tin", input - kind.first_argument()),
+                    None if body[site.node].op() == "IdentityN" => retype(site.node, "T", input),
+                    None => body.operation_mut(site.node).attrs_mut().set("T", dtype),
+                }
+            }
             Role::Reads => read_value(body, site.node, dtype),
             Role::Writes => drop_write(body, site.node, dtype, failure.as_deref()),
             Role::Unknown => {}
@@ -62,30 +77,48 @@ fn identity(dtype: DType) -> Operation {
     Operation::new("Identity").with("T", dtype)
 }
 
-fn set_listed<T>(body: &mut Graph, id: NodeId, name: &str, index: usize, item: T, read: fn(&Attr) -> Option<Vec<T>>)
-where
-    Vec<T>: Into<Attr>,
-{
-    if let Some(mut list) = body[id].attr(name).and_then(read).filter(|list| index < list.len()) {
-        list[index] = item;
-        body.operation_mut(id).attrs_mut().set(name, list);
+fn retype_lists(body: &mut Graph, lists: Lists) {
+    for ((id, attr), items) in lists {
+        set_listed(body, id, attr, items.iter().copied(), Attr::dtypes);
+        if attr != "Tin" {
+            // A handle is a scalar, and its value need not be.
+            set_listed(
+                body,
+                id,
+                "output_shapes",
+                items.iter().map(|&(index, _)| (index, Shape::UNKNOWN)),
+                Attr::shapes,
+            );
+        }
     }
 }
 
-fn pass_value(body: &mut Graph, id: NodeId, input: usize, call: Option<CallKind>, dtype: DType) {
+fn set_listed<T>(
+    body: &mut Graph,
+    id: NodeId,
+    name: &str,
+    items: impl Iterator<Item = (usize, T)>,
+    read: fn(&Attr) -> Option<Vec<T>>,
+) where
+    Vec<T>: Into<Attr>,
+{
+    let Some(mut list) = body[id].attr(name).and_then(read).filter(|list| !list.is_empty()) else { return };
+    for (index, item) in items {
+        if let Some(place) = list.get_mut(index) {
+            *place = item;
+        }
+    }
+    body.operation_mut(id).attrs_mut().set(name, list);
+}
+
+fn pass_value(body: &mut Graph, id: NodeId, is_call: bool) {
     let node = &body[id];
-    let op = if call.is_some() { node.op() } else { node.op().trim_start_matches("Ref") };
+    let op = if is_call { node.op() } else { node.op().trim_start_matches("Ref") };
     let mut operation = Operation::with_attrs(op, node.operation().attrs().clone());
     for name in STALE_ATTRS {
         operation.attrs_mut().remove(name);
     }
     body.set_operation(id, operation);
-    match call {
-        Some(CallKind::Loop) => set_listed(body, id, "T", input, dtype, Attr::dtypes),
-        Some(kind) => set_listed(body, id, "Tin", input - kind.first_argument(), dtype, Attr::dtypes),
-        None if body[id].op() == "IdentityN" => set_listed(body, id, "T", input, dtype, Attr::dtypes),
-        None => body.operation_mut(id).attrs_mut().set("T", dtype),
-    }
 }
 
 fn read_value(body: &mut Graph, id: NodeId, dtype: DType) {

@@ -1,6 +1,7 @@
 //! Follows a variable's handle, or its reference, to every node that receives it.
 
-use super::scopes::{CallKind, Scopes, Site, position};
+use super::calls::{CallGraph, CallKind, Site, position};
+use super::flags::Flags;
 use crate::Result;
 use crate::graph::{Flow, Node, NodeId, Port};
 use crate::support::{HashSet, interrupt};
@@ -31,6 +32,12 @@ pub(super) struct Access {
     pub guard: Option<Guard>,
 }
 
+impl Access {
+    pub fn may_write(&self) -> bool {
+        matches!(self.role, Role::Writes | Role::Unknown)
+    }
+}
+
 /// Where one variable's handle goes.
 #[derive(Default)]
 pub(super) struct Trace {
@@ -41,8 +48,8 @@ pub(super) struct Trace {
 
 impl Trace {
     /// A handle enters a branch through its `Switch` or its call, so the way there shows what guards an access.
-    pub fn of(scopes: &Scopes<'_>, variable: NodeId) -> Result<Self> {
-        let is_ref = scopes.body(0)[variable].operation().gives_ref();
+    pub fn of(calls: &CallGraph<'_>, flags: &Flags, variable: NodeId) -> Result<Self> {
+        let is_ref = calls.body(0)[variable].operation().gives_ref();
         let (mut trace, mut seen) = (Self::default(), HashSet::default());
         let mut pending = vec![(0, Port::from(variable), None)];
         while let Some(step @ (scope, port, guard)) = pending.pop() {
@@ -51,14 +58,14 @@ impl Trace {
                 continue;
             }
             trace.carriers.push((scope, port));
-            for used in scopes.body(scope).readers(port) {
+            for used in calls.readers(scope, port) {
                 let (site, input) = (Site { scope, node: used.node }, used.input as usize);
-                let node = scopes.node(site);
-                let role = if is_ref { role_for_ref(node, input) } else { role_for_handle(scopes, site, input) };
+                let node = calls.node(site);
+                let role = if is_ref { role_for_ref(node, input) } else { role_for_handle(calls, site, input) };
                 let access = Access { site, input, role, guard };
                 trace.accesses.push(access);
                 if role == Role::Passes || (role == Role::Writes && is_ref) {
-                    pass_on(scopes, access, &mut pending);
+                    pass_on(calls, flags, access, &mut pending);
                 }
             }
         }
@@ -70,24 +77,25 @@ impl Trace {
     }
 }
 
-fn pass_on(scopes: &Scopes<'_>, access: Access, pending: &mut Vec<(usize, Port, Option<Guard>)>) {
+fn pass_on(calls: &CallGraph<'_>, flags: &Flags, access: Access, pending: &mut Vec<(usize, Port, Option<Guard>)>) {
     let Access { site: site @ Site { scope, node: id }, input, guard, .. } = access;
-    let node = scopes.node(site);
+    let node = calls.node(site);
     let guard_of = |predicate: Option<Port>, branch| {
         guard.or_else(|| {
-            let flag = scopes.flag_behind(scope, predicate?)?;
+            let flag = flags.behind(calls, scope, predicate?)?;
             Some(Guard { flag, predicate: Site { scope, node: predicate?.node }, branch })
         })
     };
-    if let Some((kind, callees)) = scopes.call(site) {
+    if let Some((kind, callees)) = calls.call(site) {
         for (branch, &callee) in callees.iter().enumerate() {
             let guard = if kind == CallKind::Branch { guard_of(node.input(0), branch) } else { guard };
-            let argument = scopes.function(callee).and_then(|it| it.args().get(input - kind.first_argument()));
+            let argument = calls.function(callee).and_then(|it| it.args().get(input - kind.first_argument()));
             pending.extend(argument.map(|&argument| (callee, argument.into(), guard)));
         }
     } else if let (Some(index), "_Retval") = (position(node), node.op()) {
-        for (caller, kind) in scopes.callers(scope) {
-            pending.push((caller.scope, caller.node.port(index as u32), guard.filter(|_| kind != CallKind::Branch)));
+        for (caller, kind) in calls.callers(scope) {
+            let guard = if kind == CallKind::Branch { None } else { guard };
+            pending.push((caller.scope, caller.node.port(index as u32), guard));
         }
     } else if node.is(Flow::Switch) {
         let branches = 0..node.operation().output_count().unwrap_or(0);
@@ -99,9 +107,9 @@ fn pass_on(scopes: &Scopes<'_>, access: Access, pending: &mut Vec<(usize, Port, 
     }
 }
 
-fn role_for_handle(scopes: &Scopes<'_>, site: Site, input: usize) -> Role {
-    let node = scopes.node(site);
-    if let Some((kind, _)) = scopes.call(site) {
+fn role_for_handle(calls: &CallGraph<'_>, site: Site, input: usize) -> Role {
+    let node = calls.node(site);
+    if let Some((kind, _)) = calls.call(site) {
         return if input >= kind.first_argument() { Role::Passes } else { Role::Unknown };
     }
     match (node.op(), input) {

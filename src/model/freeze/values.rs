@@ -1,8 +1,8 @@
 //! Which tensor of the checkpoint each variable gets.
 
+use std::cell::OnceCell;
 use std::path::Path;
 
-use super::shared_name;
 use crate::analysis::restored_keys;
 use crate::graph::{Graph, Node, NodeId};
 use crate::io::checkpoint::Checkpoint;
@@ -29,24 +29,32 @@ impl Restored {
 
 pub(super) struct Values<'a> {
     path: &'a Path,
-    checkpoint: &'a Checkpoint,
+    /// Opened only if a variable needs it.
+    checkpoint: OnceCell<Checkpoint>,
     restored: &'a Restored,
     /// Read only if a variable is found neither way.
     object_keys: Option<IndexMap<String, Vec<String>>>,
 }
 
 impl<'a> Values<'a> {
-    pub fn new(path: &'a Path, checkpoint: &'a Checkpoint, restored: &'a Restored) -> Self {
-        Self { path, checkpoint, restored, object_keys: None }
+    pub fn new(path: &'a Path, restored: &'a Restored) -> Self {
+        Self { path, checkpoint: OnceCell::new(), restored, object_keys: None }
     }
 
-    pub fn of(&mut self, id: NodeId, variable: &Node) -> Result<Constant> {
+    fn checkpoint(&self) -> Result<&Checkpoint> {
+        if let Some(opened) = self.checkpoint.get() {
+            return Ok(opened);
+        }
+        let opened = Checkpoint::open(self.path)?;
+        Ok(self.checkpoint.get_or_init(|| opened))
+    }
+
+    pub fn of(&mut self, graph: &Graph, id: NodeId) -> Result<Constant> {
+        let variable = &graph[id];
         let (key, part) = self.key(id, variable)?;
-        let value = self.checkpoint.get_part(&key, &part)?;
+        let value = self.checkpoint()?.get_part(&key, &part)?;
         let dtype = variable.attr("dtype").and_then(|dtype| dtype.dtype()).unwrap_or(value.dtype());
-        // The oldest graphs write an unknown shape as they write a scalar's.
-        let shape = variable.attr("shape").and_then(|shape| shape.shape());
-        let shape = shape.filter(|shape| variable.op() != "Variable" || shape.rank() != Some(0)).unwrap_or_default();
+        let shape = graph.declared_shape(variable);
         if dtype != value.dtype() || shape.merge(&value.shape()).is_none() {
             let (name, found) = (variable.name(), format!("{}{}", value.dtype(), value.shape()));
             return Err(self.mismatch(format!("the variable `{name}` is {dtype}{shape}, but `{key}` is {found}")));
@@ -55,15 +63,15 @@ impl<'a> Values<'a> {
     }
 
     fn key(&mut self, id: NodeId, variable: &Node) -> Result<(String, String)> {
-        let names = [variable.name(), shared_name(variable)];
-        let by_saver = self.restored.keys.get(&id).filter(|(key, _)| self.checkpoint.contains(key)).cloned();
-        let by_name =
-            names.into_iter().find(|name| self.checkpoint.contains(name)).map(|it| (it.into(), String::new()));
+        let names = [variable.name(), variable.shared_name()];
+        let checkpoint = self.checkpoint()?;
+        let by_saver = self.restored.keys.get(&id).filter(|(key, _)| checkpoint.contains(key)).cloned();
+        let by_name = names.into_iter().find(|name| checkpoint.contains(name)).map(|it| (it.into(), String::new()));
         if let Some(found) = if self.restored.is_declared { by_saver.or(by_name) } else { by_name.or(by_saver) } {
             return Ok(found);
         }
         if self.object_keys.is_none() {
-            self.object_keys = Some(self.checkpoint.keys_by_variable_name()?);
+            self.object_keys = Some(self.checkpoint()?.keys_by_variable_name()?);
         }
         match names.iter().find_map(|name| self.object_keys.as_ref()?.get(*name)).map(Vec::as_slice) {
             Some([key]) => Ok((key.clone(), String::new())),
@@ -72,7 +80,7 @@ impl<'a> Values<'a> {
                 Err(Error::file(self.path, format!("{problem}; export a SavedModel, which tells them apart")))
             }
             None => {
-                let hint = did_you_mean(names[0], self.checkpoint.keys()).replace("did you mean", "is it");
+                let hint = did_you_mean(names[0], self.checkpoint()?.keys()).replace("did you mean", "is it");
                 Err(self.mismatch(format!("it has no value for the variable `{}`{hint}", names[0])))
             }
         }

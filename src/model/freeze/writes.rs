@@ -3,10 +3,13 @@
 //! They can if no output depends on the variable, or if they happen only in a mode, such as training, that a flag
 //! selects. Should an output read the new value in that mode, the write becomes a failure, not a wrong result.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
+use super::calls::{CallGraph, CallKind, Site};
+use super::flags::Flags;
 use super::idle;
-use super::scopes::{CallKind, Scopes, Site};
+use super::timeline::Timeline;
 use super::trace::{Access, Role, Trace};
 use crate::graph::{Flow, Graph, Node, NodeId, Port};
 use crate::ops::Purity;
@@ -36,53 +39,23 @@ impl Fate {
 }
 
 pub(super) struct Judge<'a> {
-    scopes: &'a Scopes<'a>,
+    calls: &'a CallGraph<'a>,
+    flags: &'a Flags,
     /// The nodes whose values can reach an output, once all writes are gone.
     relevant: HashSet<Site>,
+    /// For each scope. Like `relevant`, it is worked out only if there are writes.
+    timelines: Vec<Timeline>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(scopes: &'a Scopes<'a>, traces: &[&Trace]) -> Self {
-        let accesses = traces.iter().flat_map(|trace| &trace.accesses);
-        let accessing: HashSet<Site> = accesses.map(|access| access.site).collect();
+    pub fn new(calls: &'a CallGraph<'a>, flags: &'a Flags, traces: &[&Trace]) -> Self {
         let writes = traces.iter().flat_map(|trace| trace.with_role(Role::Writes));
         let writes: HashSet<Site> = writes.map(|write| write.site).collect();
-        let mut pending: Vec<_> = scopes.body(0).outputs().iter().map(|&port| (0, port)).collect();
-        for scope in (0..scopes.count()).filter(|_| !writes.is_empty()) {
-            for (id, node) in scopes.body(scope).nodes() {
-                let site = Site { scope, node: id };
-                if let Some((kind, callees)) = scopes.call(site) {
-                    pending.extend(node.inputs().map(|input| (scope, input)));
-                    // A loop's results are the arguments of its next round.
-                    let bodies = callees.iter().filter(|_| kind == CallKind::Loop);
-                    pending.extend(bodies.flat_map(|&body| scopes.results(body).map(move |result| (body, result))));
-                } else if node.is(Flow::Switch) {
-                    pending.extend(node.input(1).map(|predicate| (scope, predicate)));
-                } else if node.operation().purity() == Purity::Effect
-                    && node.op() != "_Retval"
-                    && !accessing.contains(&site)
-                {
-                    pending.push((scope, id.into()));
-                }
-            }
+        if writes.is_empty() {
+            return Self { calls, flags, relevant: HashSet::default(), timelines: Vec::new() };
         }
-        let (mut relevant, mut seen) = (HashSet::default(), HashSet::default());
-        while let Some((scope, port)) = pending.pop().filter(|_| !writes.is_empty()) {
-            let site = Site { scope, node: port.node };
-            if !seen.insert((scope, port)) {
-                continue;
-            }
-            relevant.insert(site);
-            if let Some((_, callees)) = scopes.call(site) {
-                let result = |&callee: &usize| Some((callee, scopes.results(callee).nth(port.index as usize)?));
-                pending.extend(callees.iter().filter_map(result));
-            } else {
-                let node = scopes.node(site);
-                let inputs = if writes.contains(&site) { 0..1 } else { inputs_behind(node, port.index as usize) };
-                pending.extend(inputs.filter_map(|input| Some((scope, node.input(input)?))));
-            }
-        }
-        Self { scopes, relevant }
+        let timelines = (0..calls.count()).map(|scope| Timeline::new(calls.body(scope))).collect();
+        Self { calls, flags, relevant: relevant_nodes(calls, traces, &writes), timelines }
     }
 
     /// `traces` are those of the nodes that share the variable `name`.
@@ -92,7 +65,7 @@ impl<'a> Judge<'a> {
             Err(Error::Graph(format!(
                 "cannot freeze the variable `{name}`: the outputs depend on {}, which {reason}; choose --outputs that \
                  do not, or export the model with this state as an input and an output",
-                self.scopes.describe(access.site)
+                self.calls.describe(access.site)
             )))
         };
         if let Some(access) = with_role(Role::Unknown).next() {
@@ -100,9 +73,8 @@ impl<'a> Judge<'a> {
         }
         let Some(first) = with_role(Role::Writes).next() else { return Ok(Fate::Unnoticed) };
         let carriers = traces.iter().flat_map(|trace| &trace.carriers);
-        let fetched = carriers.filter(|(scope, port)| {
-            *scope == 0 && self.scopes.body(0)[port.node].fetched_ports().contains(&port.index)
-        });
+        let fetched = carriers
+            .filter(|(scope, port)| *scope == 0 && self.calls.body(0)[port.node].fetched_ports().contains(&port.index));
         let mut reads: Vec<_> = fetched.map(|(_, port)| Site { scope: 0, node: port.node }).collect();
         reads.extend(with_role(Role::Reads).map(|read| read.site).filter(|site| self.relevant.contains(site)));
         if reads.is_empty() {
@@ -113,7 +85,10 @@ impl<'a> Judge<'a> {
         for write in with_role(Role::Writes) {
             let is_one_sided =
                 write.guard.is_none_or(|it| *branches.entry(it.predicate).or_insert(it.branch) == it.branch);
-            match write.guard.map(|guard| guard.flag).or_else(|| idle::flag_that_idles(self.scopes, write.site, traces))
+            match write
+                .guard
+                .map(|guard| guard.flag)
+                .or_else(|| idle::flag_that_idles(self.calls, self.flags, write.site, traces))
             {
                 Some(found) if is_one_sided => flag = found,
                 _ => return refuse(write, "changes it from one run to the next"),
@@ -130,27 +105,80 @@ impl<'a> Judge<'a> {
 
     /// Whether, within one run, some read waits for some write.
     fn follows(&self, reads: &[Site], writes: impl Iterator<Item = Site>) -> Result<bool> {
-        let writes = self.scopes.with_callers(writes);
-        let (mut seen, mut pending) = (HashSet::default(), Vec::new());
-        let before = |site: Site| self.scopes.node(site).predecessors().map(move |node| Site { node, ..site });
-        for read in self.scopes.with_callers(reads.iter().copied()) {
+        let writes = self.calls.with_callers(writes);
+        let mut first_write = HashMap::<usize, usize>::default();
+        for write in &writes {
+            let time = self.timelines[write.scope].time(write.node);
+            first_write.entry(write.scope).and_modify(|first| *first = time.min(*first)).or_insert(time);
+        }
+        let may_follow_a_write = |site: Site| {
+            first_write.get(&site.scope).is_some_and(|&first| self.timelines[site.scope].may_follow(site.node, first))
+        };
+        // Nearest first: a write that a read waits for is as a rule right before it.
+        let (mut seen, mut pending) = (HashSet::default(), VecDeque::new());
+        let before = |site: Site| self.calls.node(site).predecessors().map(move |node| Site { node, ..site });
+        for read in self.calls.with_callers(reads.iter().copied()) {
             // What happens within one call shows in its functions, unless they run again.
-            match self.scopes.call(read) {
+            match self.calls.call(read) {
                 Some((CallKind::Plain | CallKind::Branch, _)) => pending.extend(before(read)),
-                _ => pending.push(read),
+                _ => pending.push_back(read),
             }
         }
-        while let Some(site) = pending.pop() {
+        while let Some(site) = pending.pop_front() {
             interrupt::check()?;
             if writes.contains(&site) {
                 return Ok(true);
             }
-            if seen.insert(site) {
+            if may_follow_a_write(site) && seen.insert(site) {
                 pending.extend(before(site));
             }
         }
         Ok(false)
     }
+}
+
+/// The nodes whose values can reach an output, once the `writes` are gone.
+fn relevant_nodes(calls: &CallGraph<'_>, traces: &[&Trace], writes: &HashSet<Site>) -> HashSet<Site> {
+    let accessing: HashSet<Site> = traces.iter().flat_map(|trace| &trace.accesses).map(|access| access.site).collect();
+    let mut pending: Vec<_> = calls.body(0).outputs().iter().map(|&port| (0, port)).collect();
+    for scope in 0..calls.count() {
+        for (id, node) in calls.body(scope).nodes() {
+            let site = Site { scope, node: id };
+            if let Some((kind, callees)) = calls.call(site) {
+                pending.extend(node.inputs().map(|input| (scope, input)));
+                if kind == CallKind::Loop {
+                    // A loop's results are the arguments of its next round.
+                    for &callee in callees {
+                        pending.extend(calls.results(callee).iter().map(|&result| (callee, result)));
+                    }
+                }
+            } else if node.is(Flow::Switch) {
+                pending.extend(node.input(1).map(|predicate| (scope, predicate)));
+            } else if node.operation().purity() == Purity::Effect
+                && node.op() != "_Retval"
+                && !accessing.contains(&site)
+            {
+                pending.push((scope, id.into()));
+            }
+        }
+    }
+    let (mut relevant, mut seen) = (HashSet::default(), HashSet::default());
+    while let Some((scope, port)) = pending.pop() {
+        let site = Site { scope, node: port.node };
+        if !seen.insert((scope, port)) {
+            continue;
+        }
+        relevant.insert(site);
+        if let Some((_, callees)) = calls.call(site) {
+            let result = |&callee: &usize| Some((callee, *calls.results(callee).get(port.index as usize)?));
+            pending.extend(callees.iter().filter_map(result));
+        } else {
+            let node = calls.node(site);
+            let inputs = if writes.contains(&site) { 0..1 } else { inputs_behind(node, port.index as usize) };
+            pending.extend(inputs.filter_map(|input| Some((scope, node.input(input)?))));
+        }
+    }
+    relevant
 }
 
 /// The inputs that one of a node's outputs depends on.

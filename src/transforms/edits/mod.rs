@@ -1,6 +1,7 @@
 //! Edits.
 
 mod add_default_attributes;
+mod expand_lookup_tables;
 pub(crate) mod insert_logging;
 pub(crate) mod obfuscate_names;
 mod remove_attribute;
@@ -28,6 +29,7 @@ pub(super) const GROUP: Group = Group {
         remove_control_dependencies::TRANSFORM,
         remove_device::TRANSFORM,
         set_device::TRANSFORM,
+        expand_lookup_tables::TRANSFORM,
         insert_logging::TRANSFORM,
         obfuscate_names::TRANSFORM,
         sort_by_execution_order::TRANSFORM,

@@ -4,12 +4,14 @@ use crate::ops::{Fact, Operation};
 use crate::support::{HashMap, IndexSet};
 use crate::tensor::{DType, Shape};
 use crate::transforms::cleanup::fold_constants::clear_output_shapes;
+use crate::transforms::shared::tables::keep_initializers;
 use crate::transforms::{Args, Kind, Param, Transform};
 use crate::{Error, Log, Result};
 
 pub(super) const TRANSFORM: Transform = Transform::new(
     "strip_unused_nodes",
-    "Removes what the outputs do not need, and turns each of --inputs that is not a Placeholder into one.",
+    "Removes what the outputs do not need, and turns each of --inputs that is not a Placeholder into one. \
+     A lookup table that they read keeps its initializer, and the first run fills it.",
     strip,
 )
 .with_params(&[
@@ -33,8 +35,16 @@ pub(crate) fn strip(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()>
     for id in cuts {
         cut(graph, id, &placeholders);
     }
+    keep_initializers(graph, log)?;
     graph.retain_needed([]);
     graph.remove_uncalled_functions(|_| true);
+    Ok(())
+}
+
+/// Has one fed node give way to placeholders, of the types and shapes that the graph would give there.
+pub(super) fn cut_at(graph: &mut Graph, id: NodeId) -> Result<()> {
+    let placeholders = placeholders(graph, &[id].into_iter().collect(), &Args::default(), &mut Log::default())?;
+    cut(graph, id, &placeholders);
     Ok(())
 }
 

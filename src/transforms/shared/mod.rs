@@ -3,7 +3,9 @@
 pub(crate) mod affine;
 pub(crate) mod broadcast;
 pub(crate) mod copies;
+pub(crate) mod defaults;
 pub(crate) mod joining;
 pub(crate) mod linear_layer;
 pub(crate) mod patches;
+pub(crate) mod tables;
 pub(crate) mod weights;
