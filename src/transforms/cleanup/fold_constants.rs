@@ -10,6 +10,7 @@ use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View,
 use crate::support::{HashSet, limits};
 use crate::tensor::{Constant, Tensor};
 use crate::transforms::shared::copies::{CopyAllowance, folding_copies};
+use crate::transforms::shared::tables::keep_initializers;
 use crate::transforms::{Args, Kind, Param, Transform};
 use crate::{Log, Result};
 use budget::Budget;
@@ -55,6 +56,7 @@ fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     let folding = Folding::new(args)?;
     if !graph.outputs().is_empty() {
         let called_before = graph.called_functions();
+        keep_initializers(graph, log)?;
         graph.retain_needed([]);
         graph.remove_uncalled_functions(|name| called_before.contains(name));
     }

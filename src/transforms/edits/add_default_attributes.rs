@@ -17,7 +17,7 @@ fn run(graph: &mut Graph, args: &Args, _: &mut Log) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use crate::transforms::testing::{CALL, assert_leaves, assert_rewrites, run};
+    use crate::transforms::testing::{CALL, assert_leaves, assert_rewrites, run, try_on, with_output};
 
     #[test]
     fn only_missing_attributes_are_added() {
@@ -29,7 +29,9 @@ mod tests {
     #[test]
     fn a_tensorflow_1_graph_gets_only_what_it_can_load() {
         let added = |transform: &str, more: &str| {
-            let graph = run(transform, &format!("x = float[1,1] {{1.0}}\ny = MatMul(x, x){more}")).0;
+            let mut graph = with_output(&format!("x = float[1,1] {{1.0}}\ny = MatMul(x, x){more}"));
+            graph.lower_producer(27);
+            let graph = try_on(graph, transform).unwrap().0;
             ["transpose_a", "grad_a"]
                 .map(|name| graph[graph.find("y").unwrap()].operation().attrs().get(name).is_some())
         };

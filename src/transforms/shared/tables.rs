@@ -191,7 +191,9 @@ pub(crate) mod tests {
     #[test]
     fn a_table_keeps_its_initializer_which_lists_each_key_once() {
         let computed = LOOKUP.replace("keys = int64[3] {7, 9, 7}", "k = int64[3] {-7, -9, -7}\nkeys = Neg(k) T=int64");
-        for (transform, text) in [("strip_unused_nodes", &*computed), ("optimize_for_inference", LOOKUP)] {
+        for (transform, text) in
+            [("strip_unused_nodes", &*computed), ("fold_constants", &*computed), ("optimize_for_inference", LOOKUP)]
+        {
             let graph = run(transform, text).0;
             let fill = graph.find("fill").unwrap();
             assert!(graph[graph.find("y").unwrap()].controls().eq([fill]));
