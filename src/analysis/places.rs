@@ -8,15 +8,21 @@ use smallvec::SmallVec;
 
 use super::memo::{Edges, Memo};
 use super::scope::{Condition, Scope, Scopes};
+use super::{Analysis, View};
 use crate::graph::{Flow, Graph, Node, NodeId, Port};
-use crate::ops::{Attr, Purity};
+use crate::ops::{Attr, Impact};
+use crate::support::HashSet;
 
 /// How many enclosing branches are searched for a predicate that is already decided. It keeps deep nests linear.
 const DEEPEST_SEARCH: usize = 64;
 
 /// Stands for the set of effects that precede a node: the same value means the same set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Effects(NodeId);
+pub(crate) struct Effects {
+    /// The node that ends the set, and for one that runs in parts, the output that does.
+    end: (NodeId, Option<u32>),
+    strongest: Impact,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Place {
@@ -28,6 +34,11 @@ pub(crate) struct Place {
 impl Place {
     /// Waiting for a node here changes nothing.
     pub const FREE: Self = Self { scope: Scope::ALWAYS, effects: None };
+
+    /// The strongest of the effects.
+    pub fn impact(self) -> Impact {
+        self.effects.map_or(Impact::Nothing, |effects| effects.strongest)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -35,13 +46,33 @@ struct Entry {
     place: Place,
     /// The tensor that the node passes on, if it only does that.
     origin: Option<Port>,
+    runs_in_parts: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Places {
     entries: Memo<Entry>,
     scopes: RefCell<Scopes>,
-    has_effects: OnceCell<bool>,
+    strongest_in_graph: OnceCell<Impact>,
+    overwritten: OnceCell<HashSet<NodeId>>,
+}
+
+impl<'a> View<'a> {
+    /// The nodes with an output whose buffer may be written in place.
+    pub(crate) fn overwritten(self) -> &'a HashSet<NodeId> {
+        self.analysis.liveness.overwritten(self.graph)
+    }
+}
+
+impl Analysis {
+    /// Has these nodes count as overwritten if `original`, whose place they take, does.
+    pub fn pass_on_overwritten(&mut self, original: NodeId, nodes: &[NodeId]) {
+        if let Some(overwritten) = self.liveness.overwritten.get_mut()
+            && overwritten.contains(&original)
+        {
+            overwritten.extend(nodes);
+        }
+    }
 }
 
 impl Places {
@@ -75,12 +106,20 @@ impl Places {
         })
     }
 
+    fn overwritten(&self, graph: &Graph) -> &HashSet<NodeId> {
+        self.overwritten.get_or_init(|| graph.overwritten_nodes())
+    }
+
     fn known_node(&self, id: NodeId) -> Place {
         self.entries.known(id).map_or(Place::FREE, |entry| entry.place)
     }
 
     fn known_port(&self, graph: &Graph, port: Port) -> Place {
-        let place = self.known_node(port.node);
+        let Some(Entry { place, runs_in_parts, .. }) = self.entries.known(port.node) else { return Place::FREE };
+        if runs_in_parts {
+            let effects = place.effects.map(|effects| Effects { end: (port.node, Some(port.index)), ..effects });
+            return Place { effects, ..place };
+        }
         if !graph[port.node].is(Flow::Switch) {
             return place;
         }
@@ -98,10 +137,11 @@ impl Places {
         Some((self.origin(graph, node.input(1)?)?, node.operation().output_count()? as u32))
     }
 
-    /// `None` for a reference, which two readers may see with different values.
+    /// `None` for a reference, or an alias of one, which two readers may see with different values.
     fn origin(&self, graph: &Graph, port: Port) -> Option<Port> {
         let origin = self.entries.known(port.node).and_then(|entry| entry.origin);
-        (!graph[port.node].operation().gives_ref()).then(|| origin.unwrap_or(port))
+        let may_change = graph[port.node].operation().gives_ref() || self.overwritten(graph).contains(&port.node);
+        (!may_change).then(|| origin.unwrap_or(port))
     }
 
     fn compute(&self, graph: &Graph, id: NodeId) -> Entry {
@@ -117,19 +157,40 @@ impl Places {
             let entered = places.iter().fold(Scope::ALWAYS, |scope, place| self.scopes().join(scope, place.scope));
             self.scope_after(node, id, entered)
         };
-        // What comes round a back edge is not followed: any effect in the graph may lie on it.
-        let has_effects = || graph.nodes().any(|(_, node)| node.operation().purity() == Purity::Effect);
-        let is_effect =
-            node.operation().purity() == Purity::Effect || (closes_loop && *self.has_effects.get_or_init(has_effects));
+        let runs_in_parts = graph.library().runs_in_parts(node);
+        let own = self.own_impact(graph, node, closes_loop);
         let mut earlier = places.iter().filter_map(|place| place.effects);
-        let effects = match earlier.next() {
-            _ if node.is_fed() => None,
-            first if !is_effect && earlier.all(|effects| Some(effects) == first) => first,
-            _ => Some(Effects(id)),
+        let first = earlier.next();
+        // Such a node comes after only some of its inputs.
+        let skips_inputs = runs_in_parts || (node.is(Flow::Merge) && places.iter().any(|it| it.effects.is_none()));
+        let effects = if node.is_fed() {
+            let strongest = graph.surroundings().before_arguments;
+            (strongest > Impact::Nothing).then_some(Effects { end: (id, None), strongest })
+        } else if own == Impact::Nothing && (first.is_none() || (!skips_inputs && earlier.all(|it| Some(it) == first))) {
+            first
+        } else {
+            let strongest = places.iter().map(|place| place.impact()).fold(own, Impact::max);
+            Some(Effects { end: (id, None), strongest })
         };
         let passes_on = node.op() == "Identity" || node.is(Flow::Switch) || is_loop_invariant(node);
-        let origin = node.input(0).filter(|_| passes_on && !node.is_fed()).and_then(|input| self.origin(graph, input));
-        Entry { place: Place { scope, effects }, origin }
+        let origin = match node.input(0) {
+            Some(input) if passes_on && !node.is_fed() => self.origin(graph, input),
+            _ => None,
+        };
+        Entry { place: Place { scope, effects }, origin, runs_in_parts }
+    }
+
+    fn own_impact(&self, graph: &Graph, node: &Node, closes_loop: bool) -> Impact {
+        if closes_loop {
+            // What comes round a back edge is not followed: any effect in the graph may lie on it.
+            return *self.strongest_in_graph.get_or_init(|| {
+                let impacts = graph.nodes().map(|(_, node)| graph.library().impact(node));
+                impacts.fold(graph.surroundings().before_arguments, Impact::max)
+            });
+        }
+        let overwritten = self.overwritten(graph);
+        let reads_state = !overwritten.is_empty() && node.inputs().any(|input| overwritten.contains(&input.node));
+        graph.library().impact(node).max(if reads_state { Impact::Reads } else { Impact::Nothing })
     }
 
     fn merged_scope(&self, merge: NodeId, inputs: &[Place], closes_loop: bool) -> Scope {
@@ -140,7 +201,8 @@ impl Places {
         let exact = match inputs[..] {
             [_] if closes_loop => (*scopes.condition(first) == Condition::FirstIteration).then_some(frame),
             [only] => Some(only),
-            _ => scopes.whole(&inputs).filter(|_| !closes_loop),
+            _ if closes_loop => None,
+            _ => scopes.whole(&inputs),
         };
         exact.unwrap_or_else(|| scopes.child(frame, Condition::Opaque(merge)))
     }

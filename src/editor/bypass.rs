@@ -1,7 +1,18 @@
 //! Removes a node that only passes values on, or only waits.
+//!
+//! Its readers take over its inputs, and each of them whatever it would otherwise stop waiting for:
+//!
+//! ```text
+//! copy = Identity(x, ^write)
+//! y = Sin(copy)                 becomes   y = Sin(x, ^write)
+//! z = Print(w, ^copy)                     z = Print(w, ^write)
+//! ```
+//!
+//! `z` would get `^x` as well if `x` lay in a branch or came after an effect.
 
 use super::waits::{Guarantee, Wait, Waits};
 use super::{Editor, Skip};
+use crate::analysis::View;
 use crate::graph::{Flow, NodeId, Use};
 
 /// Carrying several control edges to several readers multiplies them. Past this many, the node is cheaper.
@@ -34,21 +45,20 @@ impl Editor<'_> {
             let Some(source) = node.input(view.source(used).index as usize) else { continue };
             if !waits.is_empty() {
                 let missing = Guarantee::of(view, [Wait::for_port(view, source)]).missing(waits.iter().copied());
-                // A `Merge` ignores the deadness of its controls, and a function's result has no place for any.
-                let takes_controls = !view[used.node].is(Flow::Merge) && view[used.node].op() != "_Retval";
-                Skip::unless(missing.is_empty() || takes_controls, "its control edges cannot move to its reader")?;
+                let can_move = missing.is_empty() || takes_controls(view, used);
+                Skip::unless(can_move, "its control edges cannot move to its reader")?;
                 carried.extend(missing.into_iter().map(|wait| (used.node, wait)));
             }
             moves.push((used, source));
         }
         let waiting: Vec<_> = node.control_users().collect();
         carried.extend(waiting.iter().flat_map(|&user| waits.iter().map(move |&wait| (user, wait))));
-        let needs_pivot = node.inputs().len() == 1 && carried.iter().any(|(_, wait)| matches!(wait, Wait::Branch(_)));
+        let needs_pivot = node.inputs().len() == 1 && carried.iter().any(|(_, wait)| matches!(wait, Wait::Output(_)));
         Skip::unless(!needs_pivot, "it is the pivot of a branch or loop")?;
 
         let was_read = node.use_count() > 0;
         for (user, wait) in carried {
-            let control = self.control_for(wait);
+            let control = self.control_for(wait, user);
             self.graph.add_control(user, control);
         }
         moves.into_iter().for_each(|(used, source)| self.graph.set_source(used, source));
@@ -59,5 +69,17 @@ impl Editor<'_> {
             self.graph.remove_orphans(sources);
         }
         Ok(())
+    }
+}
+
+/// Whether a control edge into the reader says the same as one that comes with this input.
+///
+/// A `Merge` ignores the deadness of its controls, and a function's result has no place for any. A lowered branch or
+/// loop waits for all of its controls, but for an argument only where that is needed.
+fn takes_controls(view: View, used: Use) -> bool {
+    let reader = &view[used.node];
+    match reader.operation().control() {
+        Some(control) if reader.operation().is_lowered() => (used.input as usize) < control.first_argument(),
+        _ => !reader.is(Flow::Merge) && reader.op() != "_Retval",
     }
 }

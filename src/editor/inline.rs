@@ -1,83 +1,155 @@
 //! Puts a function's body in the place of a call.
 
-use prost::Message;
 use tensorflow_protos::NameAttrList;
 
+use super::template::Bindings;
 use super::waits::{Guarantee, Wait};
 use super::{Editor, OrSkip, Skip};
-use crate::analysis::Scope;
+use crate::analysis::{Analysis, Scope};
 use crate::graph::{Flow, Function, Library, NodeId, Port};
-use crate::ops::{Attr, Operation, Purity};
+use crate::ops::{Attr, Control, Impact, Operation};
 use crate::support::{HashMap, limits};
 
 /// Roughly what a node takes in memory.
 const NODE_BYTES: usize = 512;
+/// With more results than this, an effect is not looked for among them: one more control edge does no harm.
+const MOST_RESULTS_SEARCHED: usize = 8;
+
+/// By the index of a body's node, the first output of what stands for it in the caller.
+struct Copies(Vec<Option<Port>>);
+
+impl Copies {
+    fn node(&self, original: NodeId) -> Option<NodeId> {
+        Some(self.0[original.index()]?.node)
+    }
+
+    fn port(&self, original: Port) -> Option<Port> {
+        let first = self.0[original.node.index()]?;
+        Some(first.node.port(first.index + original.index))
+    }
+}
 
 impl Editor<'_> {
     pub(super) fn inline(&mut self, call: NodeId, callee: &NameAttrList, args: &[Port]) -> Result<(), Skip> {
         let library = self.graph.shared_library();
         let function = library.get(&callee.name).or_keep("its function is not in the library")?;
+        let (body, bindings) = (function.body(), Bindings::new(function, callee));
         self.check_inlinable(call, function, args)?;
-        let body = function.body();
+        Skip::unless(bindings.cover(body), "it gives no value for an attribute of its function")?;
+        let is_lowered = self.graph[call].operation().is_lowered();
+        let effects = effects_to_run(&library, function, is_lowered);
+        Skip::unless(!hides_effect(function, &effects), "its function has an effect that no edge could wait for")?;
         // Names grow with each level, and a long one takes as much memory as a node.
         self.graph.count_inlined(body.len() * (1 + self.graph[call].name().len() / NODE_BYTES));
 
         let before: Vec<_> = self.graph[call].predecessors().collect();
-        let prefix = self.graph[call].name().to_owned();
-        let gate = self.gate(call);
-        let mut values: Vec<Option<Port>> = vec![None; body.id_bound()];
-        for (&arg, &given) in function.args().iter().zip(args) {
-            let gated =
-                gate.zip(self.view().dtype(given).or_else(|| body[arg].attr("T")?.dtype())).map(|(gate, dtype)| {
-                    let name = format!("{prefix}/{}", body[arg].name());
-                    let id = self.graph.add(&name, Operation::new("Identity").with("T", dtype), [given]);
-                    self.graph.add_control(id, gate);
-                    self.touched.push(id);
-                    id.into()
-                });
-            values[arg.index()] = gated.or(Some(given));
+        let awaited = if is_lowered { Vec::new() } else { self.arguments_to_await(function, args, &effects) };
+        let gate = self.gate(call, awaited);
+        let copies = self.copy_body(call, function, args, gate, &bindings);
+        self.analysis.pass_on_overwritten(call, &self.touched);
+        let results: Vec<_> = function.results().filter_map(|result| copies.port(result)).collect();
+        let effects = effects.into_iter().filter_map(|effect| copies.node(effect)).collect();
+        let was_read = self.graph[call].use_count() > 0;
+        self.turn_into_holder(call, function, results, effects, gate);
+        self.graph.remove_orphans(self.touched.iter().copied().chain(before).chain(was_read.then_some(call)));
+        if self.graph.get(call).is_some() {
+            self.touched.push(call);
+            // If it cannot go, it stays as a plain identity.
+            self.bypass(call).ok();
         }
+        Ok(())
+    }
 
-        let mut copied = body.execution_order();
-        copied.retain(|&id| !matches!(body[id].op(), "_Arg" | "_Retval"));
-        for &id in &copied {
-            let copy = self.graph.add_copy(&format!("{prefix}/{}", body[id].name()), &body[id]);
-            self.specialize(copy, callee, &prefix);
-            values[id.index()] = Some(copy.into());
-        }
-        let node_of = |id: NodeId| values[id.index()].map(|port| port.node);
-        let port_of = |port: Port| values[port.node.index()].map(|first| first.node.port(first.index + port.index));
-        let copies: Vec<_> = copied.iter().filter_map(|&id| node_of(id)).collect();
-        for (&id, &copy) in copied.iter().zip(&copies) {
-            self.graph.set_inputs(copy, body[id].inputs().filter_map(port_of));
-            let unanchored = gate.filter(|_| body[id].predecessor(0).is_none());
-            for control in body[id].controls().filter_map(node_of).chain(unanchored) {
-                self.graph.add_control(copy, control);
+    fn copy_body(
+        &mut self,
+        call: NodeId,
+        function: &Function,
+        args: &[Port],
+        gate: Option<NodeId>,
+        bindings: &Bindings,
+    ) -> Copies {
+        let (body, prefix) = (function.body(), self.graph[call].name().to_owned());
+        let mut copies = Copies(vec![None; body.id_bound()]);
+        for (&arg, &given) in function.args().iter().zip(args) {
+            copies.0[arg.index()] = Some(given);
+            // A call reads a reference once, as it starts.
+            if (gate.is_some() || self.graph[given.node].operation().gives_ref())
+                && let Some(dtype) = self.view().dtype(given).or_else(|| body[arg].attr("T")?.dtype())
+            {
+                let name = format!("{prefix}/{}", body[arg].name());
+                let id = self.graph.add(&name, Operation::new("Identity").with("T", dtype), [given]);
+                gate.into_iter().for_each(|gate| self.graph.add_control(id, gate));
+                self.touched.push(id);
+                copies.0[arg.index()] = Some(id.into());
             }
         }
+        let mut pairs = Vec::with_capacity(body.len());
+        for id in body.execution_order().into_iter().filter(|&id| !matches!(body[id].op(), "_Arg" | "_Retval")) {
+            let copy = self.graph.add_copy(&format!("{prefix}/{}", body[id].name()), &body[id]);
+            self.specialize(copy, bindings, &prefix);
+            copies.0[id.index()] = Some(copy.into());
+            pairs.push((&body[id], copy));
+        }
+        for (original, copy) in pairs {
+            self.graph.set_inputs(copy, original.inputs().filter_map(|input| copies.port(input)));
+            for control in original.controls() {
+                let Some(source) = copies.port(control.into()) else { continue };
+                let is_argument = body[control].op() == "_Arg";
+                let wait = if is_argument { Wait::for_port(self.view(), source) } else { Wait::Node(source.node) };
+                let control = match wait {
+                    Wait::Output(port) => self.add_pivot(port),
+                    Wait::Node(node) => node,
+                };
+                self.graph.add_control(copy, control);
+            }
+            if let (Some(gate), None) = (gate, original.predecessor(0)) {
+                self.graph.add_control(copy, gate);
+            }
+            self.touched.push(copy);
+        }
+        copies
+    }
 
-        // The call stays, as the node that hands out the results once the body's effects are done.
-        let results: Vec<_> = function.results().filter_map(port_of).collect();
-        let dtypes = self.graph[call].operation().clone();
+    /// The call stays, as the node that hands out the results once the body's effects are done.
+    fn turn_into_holder(
+        &mut self,
+        call: NodeId,
+        function: &Function,
+        mut results: Vec<Port>,
+        effects: Vec<NodeId>,
+        gate: Option<NodeId>,
+    ) {
+        let operation = self.graph[call].operation().clone();
+        let is_branch = matches!(operation.control(), Some(Control::Branch { .. }));
+        if is_branch && operation.is_lowered() && self.graph[call].use_count() > 0 {
+            // As in TensorFlow, a reader waits for its own result alone, and a control edge for none.
+            for used in self.graph[call].uses().to_vec() {
+                if let Some(&result) = results.get(self.graph.source(used).index as usize) {
+                    self.graph.set_source(used, result);
+                }
+            }
+            if !self.graph[call].is_pinned() || self.graph.is_function_body() {
+                results.clear();
+            }
+        }
         self.graph.disconnect(call);
         self.graph.set_inputs(call, results.iter().copied());
-        let effects = copied.iter().copied().filter(|&id| must_run(body[id].operation()));
-        for effect in function.control_results().chain(effects).filter_map(node_of) {
-            let is_result = results.len() <= 8 && results.iter().any(|result| result.node == effect);
+        for effect in effects {
+            let is_result = results.len() <= MOST_RESULTS_SEARCHED
+                && results.iter().any(|&result| Wait::for_port(self.view(), result) == Wait::Node(effect));
             // An effect in one of the body's own branches may be dead, which would kill the results.
             if !is_result && self.is_live_with(effect, gate) {
                 self.graph.add_control(call, effect);
             }
         }
-        if let Some(gate) = gate.filter(|_| results.is_empty()) {
+        if let Some(gate) = gate
+            && results.is_empty()
+        {
             self.graph.add_control(call, gate);
         }
-        let holder = self.result_holder(&dtypes, function, &results);
+        let holder = self.result_holder(&operation, function, &results);
         self.graph.set_operation(call, holder);
         self.analysis.forget(call);
-        self.graph.remove_orphans(copies.iter().copied().chain(self.touched.iter().copied()).chain(before));
-        self.touched.extend(copies.into_iter().chain([call]));
-        self.bypass(call).or(Ok(()))
     }
 
     fn check_inlinable(&mut self, call: NodeId, function: &Function, args: &[Port]) -> Result<(), Skip> {
@@ -98,20 +170,47 @@ impl Editor<'_> {
         Ok(())
     }
 
-    /// A node that is live when the call is, and done when the call may start. A call that is always live and has no
-    /// control edge that matters needs none.
-    fn gate(&mut self, call: NodeId) -> Option<NodeId> {
+    /// A call that is not lowered starts once all of its arguments are there. That matters for those that come
+    /// after an effect which the body could disturb or see, or which would otherwise not be run.
+    fn arguments_to_await(&self, function: &Function, args: &[Port], effects: &[NodeId]) -> Vec<Port> {
+        let (view, body) = (self.view(), function.body());
+        let weakest_that_matters = match view.library().impact_of_function(function.name()) {
+            Impact::Nothing => None,
+            Impact::Reads | Impact::Acts => Some(Impact::Writes),
+            Impact::Writes | Impact::Overwrites => Some(Impact::Reads),
+        };
+        let mut is_read = None;
+        let mut awaited = Vec::new();
+        for (arg, &given) in function.args().iter().zip(args) {
+            let before = view.port_place(given).impact();
+            let conflicts = weakest_that_matters.is_some_and(|weakest| before >= weakest);
+            let would_be_lost = before >= Impact::Acts && {
+                let ends = function.results().map(|result| result.node).chain(effects.iter().copied());
+                !is_read.get_or_insert_with(|| body.upstream(ends, |id| !body[id].operation().is_lowered()))[arg.index()]
+            };
+            if conflicts || would_be_lost {
+                awaited.push(given);
+            }
+        }
+        awaited
+    }
+
+    /// A node that is live when the call is, and done when the call may start. A call that is always live and waits
+    /// for nothing that matters needs none.
+    fn gate(&mut self, call: NodeId, awaited: Vec<Port>) -> Option<NodeId> {
         let view = self.view();
         let node = &view[call];
+        let choosers = node.operation().control().map_or(0, |control| control.first_argument());
         let conditional = node.inputs().filter(|&port| view.port_place(port).scope != Scope::ALWAYS);
-        let waits = node.controls().map(Wait::Node).chain(conditional.map(|port| Wait::for_port(view, port)));
+        let inputs = node.inputs().take(choosers).chain(conditional).chain(awaited);
+        let waits = node.controls().map(Wait::Node).chain(inputs.map(|port| Wait::for_port(view, port)));
         let waits = Guarantee::of(view, []).missing_behind(waits);
         if waits.is_empty() {
             return None;
         }
         let gate = self.graph.add(&format!("{}/start", node.name()), Operation::new("NoOp"), []);
         for wait in waits {
-            let control = self.control_for(wait);
+            let control = self.control_for(wait, gate);
             self.graph.add_control(gate, control);
         }
         self.touched.push(gate);
@@ -124,13 +223,12 @@ impl Editor<'_> {
     }
 
     /// Fills in `$T` attributes, and gives the copy of a loop a frame of its own.
-    fn specialize(&mut self, copy: NodeId, callee: &NameAttrList, prefix: &str) {
+    fn specialize(&mut self, copy: NodeId, bindings: &Bindings, prefix: &str) {
         let node = &self.graph[copy];
-        let given =
-            |attr: &Attr| Some(Attr::from_encoded(callee.attr.get(attr.placeholder()?)?.encode_to_vec().into()));
-        let attrs = node.operation().attrs().iter();
-        let mut changes: Vec<_> = attrs.filter_map(|(name, attr)| Some((name.to_owned(), given(attr)?))).collect();
-        if let Some(frame) = node.attr("frame_name").and_then(Attr::string).filter(|_| node.is(Flow::Enter)) {
+        let mut changes = bindings.filled_in(node).unwrap_or_default();
+        if node.is(Flow::Enter)
+            && let Some(frame) = node.attr("frame_name").and_then(Attr::string)
+        {
             changes.push(("frame_name".into(), format!("{prefix}/{frame}").as_str().into()));
         }
         let attrs = self.graph.operation_mut(copy).attrs_mut();
@@ -150,14 +248,28 @@ impl Editor<'_> {
     }
 }
 
-/// A function runs its effects whether or not a result needs them. Reading a variable is none that anyone could see.
-fn must_run(operation: &Operation) -> bool {
-    operation.purity() == Purity::Effect
-        && !matches!(
-            operation.name(),
-            "ReadVariableOp" | "ResourceGather" | "ResourceGatherNd" | "VariableShape" | "FakeParam"
-        )
-        && !matches!(operation.name(), "PartitionedCall" | "StatelessIf" | "StatelessCase" | "StatelessWhile")
+/// A function runs its effects whether or not a result needs them, but once lowered only those that it declares.
+/// Reading a variable is none that anyone could see.
+fn effects_to_run(library: &Library, function: &Function, is_lowered: bool) -> Vec<NodeId> {
+    let mut effects: Vec<_> = function.control_results().collect();
+    if !is_lowered {
+        let acting = function.body().nodes().filter(|(_, node)| library.impact(node) >= Impact::Acts);
+        effects.extend(acting.map(|(id, _)| id));
+    }
+    effects
+}
+
+/// Whether an effect lies in one of the body's own branches or loops, and nothing outside those waits for it.
+fn hides_effect(function: &Function, effects: &[NodeId]) -> bool {
+    let body = function.body();
+    if effects.is_empty() || body.nodes().all(|(_, node)| node.flow().is_none()) {
+        return false;
+    }
+    let analysis = Analysis::default();
+    let (outside, inside): (Vec<_>, Vec<_>) =
+        effects.iter().partition(|&&id| analysis.view(body).place(id).scope == Scope::ALWAYS);
+    let is_awaited = body.upstream(function.results().map(|result| result.node).chain(outside), |_| true);
+    inside.into_iter().any(|id: NodeId| !is_awaited[id.index()])
 }
 
 /// The nodes of a body once the calls in it are inlined too, so that a blow-up is refused before it starts.

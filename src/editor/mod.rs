@@ -2,8 +2,10 @@
 
 mod branch;
 mod bypass;
+mod check;
 mod inline;
 mod rewrite;
+mod template;
 mod waits;
 
 use std::rc::Rc;
@@ -19,13 +21,13 @@ use self::waits::{Guarantee, Wait, Waits};
 use crate::analysis::{Analysis, View};
 use crate::graph::{Flow, Graph, NodeId, Port};
 use crate::ops::Operation;
-use crate::support::{HashMap, HashSet};
+use crate::support::{HashMap, HashSet, IndexSet};
 
 /// A graph under edit, with what is known of it.
 pub(crate) struct Editor<'g> {
     pub graph: &'g mut Graph,
     analysis: Analysis,
-    /// The `Identity` that stands for each `Switch` output in control edges.
+    /// The `Identity` that stands for an output in control edges.
     pivots: HashMap<Port, NodeId>,
     first_revision: u64,
     inlined_sizes: HashMap<String, usize>,
@@ -61,11 +63,37 @@ impl<'g> Editor<'g> {
         self.analysis.view(self.graph)
     }
 
+    /// Like [`Self::apply`], for a rewrite that is right only as long as tensors keep their values.
+    pub fn apply_if_steady(&mut self, rewrite: Rewrite) -> Result<Vec<NodeId>, Skip> {
+        Skip::unless(self.is_steady(&rewrite), "it copies or shares a tensor that is written in place")?;
+        self.apply(rewrite)
+    }
+
+    /// `v + 0` equals `v`, but it is a copy, taken at one moment. If `v` is overwritten later, only an alias of `v`
+    /// may give way to it. Nor may a buffer that is written into become a constant, or that of another tensor.
+    fn is_steady(&self, Rewrite { node: id, change }: &Rewrite) -> bool {
+        let overwritten = self.view().overwritten();
+        let (read, is_forwarded) = match change {
+            _ if overwritten.is_empty() => return true,
+            Change::Replace(replacement) => (existing_ports(&replacement.inputs), false),
+            Change::Forward(values) => (existing_ports(values.iter().flatten()), true),
+            Change::Inline { .. } | Change::TakeBranch(_) | Change::DropIdleControls => return true,
+        };
+        if !overwritten.contains(id) && !read.iter().any(|port| overwritten.contains(&port.node)) {
+            return true;
+        }
+        let inputs: HashSet<_> = self.graph[*id].inputs().collect();
+        let reads_own_inputs = !read.is_empty() && read.iter().all(|port| inputs.contains(port));
+        is_forwarded && self.graph[*id].operation().is_alias() && reads_own_inputs
+    }
+
     /// Carries out the whole rewrite or none of it. Returns the nodes worth a new look, in execution order.
     pub fn apply(&mut self, Rewrite { node, change }: Rewrite) -> Result<Vec<NodeId>, Skip> {
         Skip::unless(!self.graph[node].is_fed(), "it is one of the inputs")?;
+        let is_differentiated = self.graph.surroundings().is_differentiated;
+        Skip::unless(!is_differentiated, "SymbolicGradient differentiates its function as it is written")?;
         self.touched.clear();
-        match change {
+        match check::checked(self.view(), node, change)? {
             Change::Replace(replacement) => self.replace(node, replacement),
             Change::Forward(values) => self.forward(node, values),
             Change::Inline { function, args } => self.inline(node, &function, &args),
@@ -88,8 +116,10 @@ impl<'g> Editor<'g> {
     /// The outputs that are read or fetched.
     fn needed_ports(&self, id: NodeId) -> impl Iterator<Item = u32> {
         let node = &self.graph[id];
-        let fetched = node.fetched_ports().iter().filter(move |_| self.graph.output_count(id) != Some(0));
-        node.uses().iter().map(|&used| self.graph.source(used).index).chain(fetched.copied())
+        // A node without outputs is fetched only to be run.
+        let is_only_run = node.is_pinned() && self.graph.output_count(id) == Some(0);
+        let fetched = if is_only_run { &[] } else { node.fetched_ports() };
+        node.uses().iter().map(|&used| self.graph.source(used).index).chain(fetched.iter().copied())
     }
 
     fn replace(&mut self, id: NodeId, replacement: NewNode) -> Result<(), Skip> {
@@ -117,16 +147,7 @@ impl<'g> Editor<'g> {
         if needed.is_empty() {
             needed.extend(values.iter().position(Option::is_some).map(|index| index as u32));
         }
-        // A fetched output must keep its number, so the others fill the places before it.
-        let last_fetched = node.fetched_ports().iter().copied().max().unwrap_or(0);
-        let slots: SmallVec<[u32; 4]> = match needed[..] {
-            [] => SmallVec::new(),
-            [_] if last_fetched == 0 => needed.clone(),
-            [first, ..] => {
-                let or_first = |index| if needed.binary_search(&index).is_ok() { index } else { first };
-                (0..=needed[needed.len() - 1]).map(or_first).collect()
-            }
-        };
+        let slots = slots(needed, node.fetched_ports().iter().any(|&index| index > 0));
         let holder = self.holder(id, &slots, &values)?;
         if let [only] = slots[..]
             && only > 0
@@ -164,15 +185,20 @@ impl<'g> Editor<'g> {
     /// Turns a node into `replacement`, in place.
     fn rebuild(&mut self, id: NodeId, replacement: &NewNode) {
         let view = self.view();
-        let kept = existing_ports(replacement);
+        let kept = existing_ports(&replacement.inputs);
         let before: Vec<_> = view[id].inputs().collect();
         // A `Merge` needs only one of its inputs, so the others say nothing.
         let dropped = before.iter().filter(|port| !view[id].is(Flow::Merge) && !kept.contains(*port));
         let dropped: Waits = dropped.map(|&port| Wait::for_port(view, port)).collect();
-        let remaining =
-            || kept.iter().map(|&port| Wait::for_port(view, port)).chain(view[id].controls().map(Wait::Node));
-        let missing =
-            if dropped.is_empty() { dropped } else { Guarantee::of(view, remaining()).missing_behind(dropped) };
+        let controls = || view[id].controls().map(Wait::Node);
+        let remaining = || kept.iter().map(|&port| Wait::for_port(view, port)).chain(controls());
+        let missing = if dropped.is_empty() {
+            dropped
+        } else if replacement.operation.is_lowered() {
+            Guarantee::of(view, controls()).missing_behind(dropped)
+        } else {
+            Guarantee::of(view, remaining()).missing_behind(dropped)
+        };
         let is_in_loop = |wait: &Wait| view.is_in_loop(view.place(wait.node()).scope);
         let adds_nodes = replacement.inputs.iter().any(|value| matches!(value.0, Origin::New(..)));
         let in_loop = adds_nodes.then(|| remaining().chain(missing.iter().copied()).find(is_in_loop)).flatten();
@@ -180,7 +206,7 @@ impl<'g> Editor<'g> {
         let mut built = Built { frame_anchor: in_loop.map(Wait::node), ..Built::default() };
         let inputs: Vec<_> = replacement.inputs.iter().map(|value| self.build(value, id, &mut built)).collect();
         for wait in missing {
-            let control = self.control_for(wait);
+            let control = self.control_for(wait, id);
             self.graph.add_control(id, control);
         }
         self.graph.set_operation(id, replacement.operation.clone());
@@ -215,7 +241,9 @@ impl<'g> Editor<'g> {
         let device = new.device.clone().unwrap_or_else(|| root.device().into());
         let id = self.graph.add(&name, new.operation.clone(), inputs);
         self.graph.set_device(id, &device);
-        if let Some(anchor) = built.frame_anchor.filter(|_| new.inputs.is_empty()) {
+        if let Some(anchor) = built.frame_anchor
+            && new.inputs.is_empty()
+        {
             self.graph.add_control(id, anchor);
         }
         built.ids.insert(Rc::as_ptr(new), id);
@@ -224,27 +252,31 @@ impl<'g> Editor<'g> {
         id.port(index)
     }
 
-    /// The node that a control edge must come from.
-    fn control_for(&mut self, wait: Wait) -> NodeId {
-        let Wait::Branch(port) = wait else { return wait.node() };
+    /// The node that a control edge into `waiter` must come from.
+    fn control_for(&mut self, wait: Wait, waiter: NodeId) -> NodeId {
+        let Wait::Output(port) = wait else { return wait.node() };
         let graph = &*self.graph;
         let is_pivot = |&id: &NodeId| {
-            graph.get(id).is_some_and(|node| {
-                node.op() == "Identity" && node.input(0) == Some(port) && node.control_count() == 0 && !node.is_fed()
-            })
+            let Some(node) = graph.get(id) else { return false };
+            let only_passes_on = node.op() == "Identity" && node.control_count() == 0 && !node.is_fed();
+            only_passes_on && node.input(0) == Some(port) && id != waiter
         };
         let remembered = self.pivots.get(&port).copied().filter(is_pivot);
-        let pivot =
-            remembered.or_else(|| graph.readers(port).map(|used| used.node).find(is_pivot)).unwrap_or_else(|| {
-                let mut identity = Operation::new("Identity");
-                if let Some(dtype) = self.graph[port.node].attr("T") {
-                    identity = identity.with("T", dtype.clone());
-                }
-                let name = format!("{}/branch_{}", self.graph[port.node].name(), port.index);
-                self.graph.add(&name, identity, [port])
-            });
+        let found = remembered.or_else(|| graph.readers(port).map(|used| used.node).find(is_pivot));
+        let pivot = found.unwrap_or_else(|| self.add_pivot(port));
         self.pivots.insert(port, pivot);
         pivot
+    }
+
+    fn add_pivot(&mut self, port: Port) -> NodeId {
+        let mut identity = Operation::new("Identity");
+        if let Some(dtype) = self.view().dtype(port) {
+            identity = identity.with("T", dtype);
+        }
+        let source = &self.graph[port.node];
+        let role = if source.is(Flow::Switch) { "branch" } else { "output" };
+        let name = format!("{}/{role}_{}", source.name(), port.index);
+        self.graph.add(&name, identity, [port])
     }
 
     fn drop_idle_controls(&mut self, id: NodeId) -> Result<(), Skip> {
@@ -253,7 +285,7 @@ impl<'g> Editor<'g> {
         let needed: HashSet<_> = if node.is(Flow::Merge) {
             node.controls().filter(|&control| view.place(control).effects.is_some()).collect()
         } else {
-            let data = node.inputs().map(|port| Wait::for_port(view, port));
+            let data = Wait::for_shared_inputs(view, node);
             Guarantee::of(view, data).missing(node.controls().map(Wait::Node)).into_iter().map(Wait::node).collect()
         };
         let idle: Vec<_> = node.controls().filter(|control| !needed.contains(control)).collect();
@@ -265,10 +297,22 @@ impl<'g> Editor<'g> {
     }
 }
 
-/// The graph's own tensors that a new node reads, directly or through other new nodes.
-fn existing_ports(node: &NewNode) -> crate::support::IndexSet<Port> {
-    let (mut ports, mut seen) = (crate::support::IndexSet::default(), HashSet::default());
-    let mut pending: SmallVec<[_; 8]> = node.inputs.iter().rev().collect();
+/// Which of a node's outputs each output of its holder stands for, given the sorted ones that are `needed`.
+///
+/// Readers and fetches go by number, so the first that is needed fills the gaps: `[1, 3]` gives `[1, 1, 1, 3]`. One
+/// output alone moves to the front, `[2]` gives `[2]`, unless the user fetches it by its number.
+fn slots(needed: SmallVec<[u32; 4]>, is_fetched_by_number: bool) -> SmallVec<[u32; 4]> {
+    let (Some(&first), Some(&last)) = (needed.first(), needed.last()) else { return needed };
+    if first == last && !is_fetched_by_number {
+        return needed;
+    }
+    (0..=last).map(|index| if needed.binary_search(&index).is_ok() { index } else { first }).collect()
+}
+
+/// The graph's own tensors among these values and behind the new ones.
+fn existing_ports<'v>(values: impl IntoIterator<Item = &'v Value, IntoIter: DoubleEndedIterator>) -> IndexSet<Port> {
+    let (mut ports, mut seen) = (IndexSet::default(), HashSet::default());
+    let mut pending: SmallVec<[_; 8]> = values.into_iter().rev().collect();
     while let Some(value) = pending.pop() {
         match &value.0 {
             Origin::Existing(port) => drop(ports.insert(*port)),

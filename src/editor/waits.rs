@@ -11,15 +11,24 @@ use crate::support::HashSet;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Wait {
     Node(NodeId),
-    /// One output of a `Switch`. A control edge cannot name it, so it takes an `Identity`.
-    Branch(Port),
+    /// One output of a `Switch`, or of a node that runs in parts. A control edge cannot name it, so it takes a pivot.
+    Output(Port),
 }
 
 pub(super) type Waits = SmallVec<[Wait; 2]>;
 
 impl Wait {
     pub fn for_port(view: View, port: Port) -> Self {
-        if view[port.node].is(Flow::Switch) { Self::Branch(port) } else { Self::Node(port.node) }
+        if has_outputs_apart(view, port.node) { Self::Output(port) } else { Self::Node(port.node) }
+    }
+
+    /// One for each input that all of the node waits for.
+    pub fn for_shared_inputs(view: View, node: &Node) -> Waits {
+        let shared = match view.library().control(node) {
+            Some(control) if view.library().runs_in_parts(node) => control.first_argument(),
+            _ => node.inputs().len(),
+        };
+        node.inputs().take(shared).map(|port| Self::for_port(view, port)).collect()
     }
 
     /// One for each input, then one for each control.
@@ -29,16 +38,21 @@ impl Wait {
 
     pub fn node(self) -> NodeId {
         match self {
-            Self::Node(node) | Self::Branch(Port { node, .. }) => node,
+            Self::Node(node) | Self::Output(Port { node, .. }) => node,
         }
     }
 
     fn place(self, view: View) -> Place {
         match self {
             Self::Node(node) => view.place(node),
-            Self::Branch(port) => view.port_place(port),
+            Self::Output(port) => view.port_place(port),
         }
     }
+}
+
+/// Whether waiting for one of the node's outputs is not the same as waiting for the node.
+fn has_outputs_apart(view: View, id: NodeId) -> bool {
+    view[id].is(Flow::Switch) || view.library().runs_in_parts(&view[id])
 }
 
 /// What a node's edges already guarantee.
@@ -97,7 +111,7 @@ impl<'a> Guarantee<'a> {
                 continue;
             }
             let node = &view[wait.node()];
-            let is_pivot = node.op() == "Identity" && node.inputs().any(|port| view[port.node].is(Flow::Switch));
+            let is_pivot = node.op() == "Identity" && node.inputs().any(|port| has_outputs_apart(view, port.node));
             let is_passed_over = node.operation().is_pure()
                 && !is_pivot
                 && (view.is_single_use(wait.node()) || (node.op() == "Const" && !node.is_fed()));

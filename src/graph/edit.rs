@@ -4,7 +4,7 @@ use smol_str::{SmolStr, format_smolstr};
 
 use super::node::Edge;
 use super::{Graph, Node, NodeId, Port, Use};
-use crate::ops::{Operation, Purity};
+use crate::ops::{Impact, Operation};
 
 impl Graph {
     /// Adds a node under `name` or, if that is taken, under `name` and a number.
@@ -162,7 +162,7 @@ impl Graph {
 
     /// Whether a node must stay though nothing reads it. A function runs every op that has an effect.
     pub(crate) fn is_root(&self, id: NodeId) -> bool {
-        self[id].is_pinned() || (self.is_function_body() && self[id].operation.purity() == Purity::Effect)
+        self[id].is_pinned() || (self.is_function_body() && self.library().impact(&self[id]) > Impact::Nothing)
     }
 
     /// Removes those of `candidates` that nothing needs, then what only they needed, and so on.

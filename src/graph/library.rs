@@ -7,6 +7,7 @@ use prost::Message;
 use smol_str::SmolStr;
 use tensorflow_protos::{FunctionDefLibrary, GradientDef, NameAttrList, RegisteredGradient};
 
+use super::effects::KnownImpacts;
 use super::function::decode_signature;
 use super::{Encoded, Function, Graph, Node};
 use crate::Result;
@@ -25,6 +26,7 @@ pub(crate) struct Library {
     other_fields: Vec<Bytes>,
     /// Whether the file had a library, even an empty one.
     was_present: bool,
+    pub(super) impacts: KnownImpacts,
 }
 
 impl Library {
@@ -67,6 +69,7 @@ impl Library {
 
     /// Adds a function, or replaces the one of its name.
     pub fn insert(&mut self, function: Function) {
+        self.impacts = KnownImpacts::default();
         self.functions.insert(function.name().into(), Arc::new(function));
     }
 
@@ -183,6 +186,13 @@ impl Graph {
         self.state.library.clone()
     }
 
+    /// A graph with no nodes yet that can call the same functions.
+    pub(crate) fn with_same_library(&self) -> Self {
+        let mut graph = Self { producer: self.producer, ..Self::default() };
+        graph.state.library = self.shared_library();
+        graph
+    }
+
     pub(crate) fn library_mut(&mut self) -> &mut Library {
         self.state.revision += 1;
         Arc::make_mut(&mut self.state.library)
@@ -230,17 +240,21 @@ impl Graph {
         }
     }
 
-    /// Runs `edit` on this graph, then on the body of each function that it still calls, each with the library at
-    /// hand. Templates are left out, as their attributes are not known. Functions whose last caller went, go.
+    /// Runs `edit` on this graph, then on the body of each function that it still calls, each with the library and
+    /// its surroundings at hand. Templates are left out, as their attributes are not known. Functions whose last
+    /// caller went, go.
     pub(crate) fn edit_with_bodies(&mut self, mut edit: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         let called_before = self.called_functions();
         edit(self)?;
         let (library, called) = (self.shared_library(), self.called_functions());
-        let is_editable = |it: &&Function| called.contains(it.name()) && !it.is_template();
-        for function in library.functions().filter(is_editable) {
+        let known = self.surroundings_of_functions();
+        let editable = library.functions().filter(|it| called.contains(it.name()) && !it.is_template());
+        let editable: Vec<_> = editable.map(|it| (it, known.get(it.name()).copied().unwrap_or_default())).collect();
+        for (function, surroundings) in editable {
             let mut edited = function.clone();
             let body = edited.body_mut();
             (body.state.library, body.state.inlined_nodes) = (library.clone(), self.state.inlined_nodes);
+            body.state.surroundings = surroundings;
             edit(body).map_err(|error| error.within(format_args!("in function `{}`", function.name())))?;
             (body.state.library, self.state.inlined_nodes) = (Arc::default(), body.state.inlined_nodes);
             if body.revision() != function.body().revision() {

@@ -4,8 +4,10 @@
 //! them, and also keeps what the graph computes.
 
 mod carried;
+mod buffers;
 mod decode;
 mod edit;
+mod effects;
 mod encode;
 mod function;
 mod interface;
@@ -72,6 +74,7 @@ struct State {
     outputs: Vec<Port>,
     frozen_inputs: Vec<(String, Constant)>,
     is_function_body: bool,
+    surroundings: effects::Surroundings,
     /// Whether nodes are written in execution order, not in the order in which they were read.
     sorted: bool,
     /// Nodes added by inlining, in this graph and its functions.

@@ -21,6 +21,7 @@ mod signature;
 mod size;
 mod sizes;
 mod work;
+mod state;
 
 mod binary;
 mod blocks;
@@ -53,6 +54,7 @@ pub(crate) use registry::{OpInfo, lookup};
 pub use signature::Operation;
 pub(crate) use size::{Size, Symbol};
 pub(crate) use sizes::Sizes;
+pub(crate) use state::{Impact, LOWERING_HINT};
 
 /// Every op that has a kernel or a shape rule, by family.
 const FAMILIES: &[&[Semantics]] = &[

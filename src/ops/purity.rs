@@ -2,6 +2,7 @@
 
 use tensorflow_protos::OpDef;
 
+use super::state::works_in_place;
 use crate::tensor::DType;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,6 +65,7 @@ impl Purity {
             // Stateful only so that TensorFlow keeps it. Like a division, all it can do is fail.
             Self::Pure
         } else if signature.is_stateful
+            || works_in_place(name)
             || arguments.any(|argument| argument.is_ref || argument.r#type == DType::RESOURCE.number())
             || signature.attr.iter().any(|attr| attr.r#type.contains("func"))
             || HIDDEN_EFFECT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
@@ -91,7 +93,7 @@ mod tests {
             (ControlFlow, &["Switch", "RefSwitch", "Merge"]),
             (Source, &["Placeholder", "PlaceholderWithDefault", "RandomUniform"]),
             (Effect, &["Assign", "LookupTableFind", "QueueDequeueMany", "PartitionedCall", "TensorArrayReadV2"]),
-            (Effect, &["Assert", "ReadVariableOp", "RandomShuffleQueueV2", "ReadFile"]),
+            (Effect, &["Assert", "ReadVariableOp", "RandomShuffleQueueV2", "ReadFile", "InplaceAdd"]),
         ];
         for (purity, ops) in expected {
             for op in ops {

@@ -32,7 +32,7 @@ impl<'a> Rule<'a> {
     fn attempt(&self, editor: &mut Editor, id: NodeId) -> Result<Vec<NodeId>, Skip> {
         let mut skip = Skip::SILENTLY;
         for found in self.pattern.matches(editor.view(), id) {
-            match (self.action)(editor.view(), &found).and_then(|rewrite| editor.apply(rewrite)) {
+            match (self.action)(editor.view(), &found).and_then(|rewrite| editor.apply_if_steady(rewrite)) {
                 Ok(touched) => return Ok(touched),
                 Err(reason) if skip == Skip::SILENTLY => skip = reason,
                 Err(_) => {}

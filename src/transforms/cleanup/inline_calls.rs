@@ -1,25 +1,38 @@
-use crate::graph::Graph;
-use crate::pattern::{OrSkip, Pattern, Rewrite, Rule, apply_rules};
+mod compiled;
+
+use crate::graph::{Graph, NodeId};
+use crate::pattern::{OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
 use crate::transforms::Transform;
 use crate::{Log, Result};
 
 pub(super) const TRANSFORM: Transform = Transform::new(
     "inline_partitionedcall",
-    "Replaces each function call, stateful or nested ones too, with the function's body.",
+    "Replaces each function call, stateful or nested ones too, with the function's body. A call that XLA compiles \
+     stays, unless TensorFlow's ordinary kernels are certain to run its body.",
     |graph, _, log| apply_rules(graph, &[rule()], log),
 );
 
 /// Inlines even the calls that only XLA can run, for a result that TensorFlow will not run.
 pub(crate) fn inline_all(graph: &mut Graph, log: &mut Log) -> Result<()> {
-    apply_rules(graph, &[rule()], log)
+    apply_rules(graph, &[rule_for_all()], log)
 }
 
 pub(crate) fn rule() -> Rule<'static> {
     Rule::new("calls", Pattern::any(), |view, found| {
-        let call = &view[found.root()];
-        (!call.operation().is_pure()).or_skip()?;
-        Ok(Rewrite::inline(found.root(), view.library().callee(call).or_skip()?, call.inputs()))
+        let rewrite = inlined(view, found.root())?;
+        compiled::check_runs_inlined(view, found.root())?;
+        Ok(rewrite)
     })
+}
+
+fn rule_for_all() -> Rule<'static> {
+    Rule::new("calls", Pattern::any(), |view, found| inlined(view, found.root()))
+}
+
+fn inlined(view: View, id: NodeId) -> Result<Rewrite, Skip> {
+    let call = &view[id];
+    (!call.operation().is_pure()).or_skip()?;
+    Ok(Rewrite::inline(id, view.library().callee(call).or_skip()?, call.inputs()))
 }
 
 #[cfg(test)]
