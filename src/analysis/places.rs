@@ -60,14 +60,14 @@ pub(super) struct Places {
 impl<'a> View<'a> {
     /// The nodes with an output whose buffer may be written in place.
     pub(crate) fn overwritten(self) -> &'a HashSet<NodeId> {
-        self.analysis.liveness.overwritten(self.graph)
+        self.analysis.places.overwritten(self.graph)
     }
 }
 
 impl Analysis {
     /// Has these nodes count as overwritten if `original`, whose place they take, does.
     pub fn pass_on_overwritten(&mut self, original: NodeId, nodes: &[NodeId]) {
-        if let Some(overwritten) = self.liveness.overwritten.get_mut()
+        if let Some(overwritten) = self.places.overwritten.get_mut()
             && overwritten.contains(&original)
         {
             overwritten.extend(nodes);
@@ -166,7 +166,8 @@ impl Places {
         let effects = if node.is_fed() {
             let strongest = graph.surroundings().before_arguments;
             (strongest > Impact::Nothing).then_some(Effects { end: (id, None), strongest })
-        } else if own == Impact::Nothing && (first.is_none() || (!skips_inputs && earlier.all(|it| Some(it) == first))) {
+        } else if own == Impact::Nothing && (first.is_none() || (!skips_inputs && earlier.all(|it| Some(it) == first)))
+        {
             first
         } else {
             let strongest = places.iter().map(|place| place.impact()).fold(own, Impact::max);

@@ -186,7 +186,8 @@ impl Editor<'_> {
             let conflicts = weakest_that_matters.is_some_and(|weakest| before >= weakest);
             let would_be_lost = before >= Impact::Acts && {
                 let ends = function.results().map(|result| result.node).chain(effects.iter().copied());
-                !is_read.get_or_insert_with(|| body.upstream(ends, |id| !body[id].operation().is_lowered()))[arg.index()]
+                !is_read.get_or_insert_with(|| body.upstream(ends, |id| !body[id].operation().is_lowered()))
+                    [arg.index()]
             };
             if conflicts || would_be_lost {
                 awaited.push(given);

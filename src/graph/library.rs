@@ -7,7 +7,7 @@ use prost::Message;
 use smol_str::SmolStr;
 use tensorflow_protos::{FunctionDefLibrary, GradientDef, NameAttrList, RegisteredGradient};
 
-use super::effects::KnownImpacts;
+use super::effects::{KnownImpacts, Surroundings};
 use super::function::decode_signature;
 use super::{Encoded, Function, Graph, Node};
 use crate::Result;
@@ -257,6 +257,7 @@ impl Graph {
             body.state.surroundings = surroundings;
             edit(body).map_err(|error| error.within(format_args!("in function `{}`", function.name())))?;
             (body.state.library, self.state.inlined_nodes) = (Arc::default(), body.state.inlined_nodes);
+            body.state.surroundings = Surroundings::default();
             if body.revision() != function.body().revision() {
                 self.library_mut().insert(edited);
             }

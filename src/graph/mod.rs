@@ -3,8 +3,8 @@
 //! The edits here are primitive and keep only the structure sound. [`Rewrite`](crate::pattern::Rewrite) builds on
 //! them, and also keeps what the graph computes.
 
-mod carried;
 mod buffers;
+mod carried;
 mod decode;
 mod edit;
 mod effects;

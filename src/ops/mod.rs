@@ -9,6 +9,7 @@ mod attr;
 mod broadcast;
 mod call;
 mod carry;
+mod choice;
 mod combine;
 mod control;
 pub(crate) mod copy;
@@ -20,8 +21,8 @@ mod registry;
 mod signature;
 mod size;
 mod sizes;
-mod work;
 mod state;
+mod work;
 
 mod binary;
 mod blocks;

@@ -70,7 +70,7 @@ const SOMETIMES_ALIASING: &[&str] = &[
 impl Operation {
     /// For an op that runs functions, ask the library instead: it looks inside them.
     pub(crate) fn impact(&self) -> Impact {
-        if self.purity() != Purity::Effect {
+        if self.purity() != Purity::Effect || self.name() == "_Retval" {
             return Impact::Nothing;
         }
         let Some(info) = self.info() else { return Impact::Acts };
@@ -132,7 +132,7 @@ mod tests {
     #[test]
     fn impacts_follow_from_signatures() {
         let expected = [
-            (Nothing, &["Conv2D", "Switch", "RandomUniform", "VarHandleOp", "HashTableV2"][..]),
+            (Nothing, &["Conv2D", "Switch", "RandomUniform", "VarHandleOp", "HashTableV2", "_Arg", "_Retval"][..]),
             (Reads, &["ReadVariableOp", "VariableV2", "LookupTableFindV2"]),
             (Acts, &["Assert", "PrintV2", "WriteFile", "Custom"]),
             (Writes, &["Assign", "AssignAddVariableOp", "LookupTableImportV2", "QueueDequeueV2"]),

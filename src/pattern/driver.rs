@@ -9,6 +9,9 @@ use crate::{Error, Log, Result};
 /// Sound rules need a few rewrites a node. Rules that undo each other would never stop.
 const MOST_REWRITES_PER_NODE: usize = 64;
 
+/// A pass leaves little for the next, so real graphs settle in a few. This keeps the time linear for any other.
+const MOST_PASSES: usize = 32;
+
 type Action<'a> = dyn Fn(View, &Match) -> Result<Rewrite, Skip> + 'a;
 
 /// A pattern, and what to make of each place where it fits.
@@ -53,7 +56,7 @@ pub(crate) fn settle(
     log: &mut Log,
     mut pass: impl FnMut(&mut Graph, &mut Log) -> Result<()>,
 ) -> Result<()> {
-    loop {
+    for _ in 0..MOST_PASSES {
         let (revision, mut reasons) = (graph.revision(), Log::default());
         pass(graph, &mut reasons)?;
         if graph.revision() == revision {
@@ -61,11 +64,23 @@ pub(crate) fn settle(
             return Ok(());
         }
     }
+    log.warn(format!("stopped after {MOST_PASSES} passes, each of which still changed the graph; run the step again"));
+    Ok(())
 }
 
 /// Visits every node once in execution order, so that one rewrite opens the way for the next. Whatever a rewrite
 /// adds or changes joins the worklist at once.
 pub(crate) fn sweep(graph: &mut Graph, rules: &[Rule], log: &mut Log) -> Result<()> {
+    sweep_and_then(graph, rules, log, |_, _| {})
+}
+
+/// A [`sweep`] that hands each node to `finish` once no rule fits it, before any of its readers is visited.
+pub(crate) fn sweep_and_then(
+    graph: &mut Graph,
+    rules: &[Rule],
+    log: &mut Log,
+    mut finish: impl FnMut(&mut Editor, NodeId),
+) -> Result<()> {
     if !graph.nodes().any(|(_, node)| rules.iter().any(|rule| rule.pattern.admits(node.op()))) {
         return Ok(());
     }
@@ -73,14 +88,14 @@ pub(crate) fn sweep(graph: &mut Graph, rules: &[Rule], log: &mut Log) -> Result<
     worklist.reverse();
     let (size, mut rewrites) = (graph.len() + 1024, 0);
     let mut editor = Editor::new(graph);
-    while let Some(id) = worklist.pop() {
+    'nodes: while let Some(id) = worklist.pop() {
         interrupt::check()?;
         if let Some(touched) = editor.drop_dead_inputs(id) {
             worklist.extend(touched.into_iter().rev());
             continue;
         }
         for rule in rules {
-            let Some(node) = editor.graph.get(id) else { break };
+            let Some(node) = editor.graph.get(id) else { continue 'nodes };
             if !rule.pattern.admits(node.op()) {
                 continue;
             }
@@ -91,13 +106,14 @@ pub(crate) fn sweep(graph: &mut Graph, rules: &[Rule], log: &mut Log) -> Result<
                         return Err(Error::Transform(format!("the rules for {} never settle", rule.subject)));
                     }
                     worklist.extend(touched.into_iter().rev());
-                    break;
+                    continue 'nodes;
                 }
                 Err(Skip(Reason::Fatal(message))) => return Err(Error::Transform(message)),
                 Err(Skip(Reason::Kept(reason))) => log.keep(rule.subject, &reason, editor.graph[id].name()),
                 Err(Skip(Reason::NoCandidate)) => {}
             }
         }
+        finish(&mut editor, id);
     }
     editor.finish();
     Ok(())

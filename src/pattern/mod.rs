@@ -10,7 +10,7 @@ mod matcher;
 mod tests;
 
 pub use driver::{Rule, apply_rules};
-pub(crate) use driver::{settle, sweep};
+pub(crate) use driver::{settle, sweep, sweep_and_then};
 pub use matcher::{Match, Pattern};
 
 pub use crate::analysis::View;

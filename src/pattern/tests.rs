@@ -66,3 +66,33 @@ fn a_rule_that_never_settles_is_an_error() {
     });
     assert!(rewritten("x = float[] {1}\ny = Sin(x)", rule).unwrap_err().to_string().contains("never settle"));
 }
+
+/// What becomes of `y = Neg(x)` when a rule replaces it with what `make` builds on `x`.
+fn replaced(make: impl Fn(Value) -> NewNode) -> crate::Result<Graph> {
+    let pattern = Pattern::op("Neg").inputs([Pattern::any().capture("x")]);
+    let rule = Rule::new("negations", pattern, |_, it| Ok(Rewrite::replace(it.root(), make(it.port("x").into()))));
+    rewritten("x = Placeholder() dtype=float\ny = Neg(x)", rule)
+}
+
+#[test]
+fn types_and_lengths_of_new_nodes_are_filled_in() {
+    let graph = replaced(|x| {
+        let sine = Value::from(NewNode::new("Sin").input(x));
+        NewNode::new("ConcatV2").inputs([sine.clone(), sine]).input(tensor("int64[] {0}"))
+    });
+    let graph = graph.unwrap();
+    let operation = |name| format!("{:?}", graph[graph.find(name).unwrap()].operation());
+    assert_eq!(operation("y"), "ConcatV2{N=2, T=float, Tidx=int64}");
+    assert_eq!((operation("y/Sin").as_str(), graph.len()), ("Sin{T=float}", 4));
+}
+
+#[test]
+fn a_new_node_that_tensorflow_would_refuse_is_an_error() {
+    let error = |make: &dyn Fn(Value) -> NewNode| replaced(make).unwrap_err().to_string();
+    assert!(error(&|x| NewNode::new("Mul").input(x)).contains("takes 2 input(s), not 1"));
+    assert!(error(&|x| NewNode::new("Cast").input(x)).contains("needs the attribute `DstT`"));
+    assert!(error(&|x| NewNode::new("Mul").input(x).input(tensor("int32[] {1}"))).contains("must be float, not int32"));
+    let second_output = |x| Value::from(NewNode::new("Sin").input(x)).output(1);
+    assert!(error(&|x| NewNode::new("Cos").input(second_output(x))).contains("no output 1"));
+    assert!(replaced(|x| NewNode::new("Custom").input(x)).is_ok());
+}

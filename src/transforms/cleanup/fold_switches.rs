@@ -1,11 +1,10 @@
 mod pass_down;
 
-use bytes::Bytes;
-
 use crate::analysis::{Decider, deciders};
-use crate::graph::{Flow, Graph, Node};
+use crate::graph::{Flow, Graph, Node, Port};
+use crate::ops::{Chooser, Control};
 use crate::pattern::{Match, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
-use crate::tensor::{Constant, DType, Tensor};
+use crate::tensor::{DType, Tensor};
 use crate::transforms::Transform;
 use crate::transforms::shared::broadcast::fits_into;
 use crate::{Log, Result};
@@ -17,6 +16,7 @@ pub(super) const TRANSFORM: Transform = Transform::new(
 );
 
 const MOST_FLAGS_NAMED: usize = 10;
+const SELECTING: [&str; 2] = ["Select", "SelectV2"];
 const UNKNOWN: &str = "the predicate is only known at run time";
 
 pub(crate) fn fold(graph: &mut Graph, log: &mut Log) -> Result<()> {
@@ -58,7 +58,7 @@ pub(crate) fn rules() -> [Rule<'static>; 4] {
             collapse_merge,
         ),
         Rule::new("If and Case nodes", Pattern::ops(&["If", "StatelessIf", "Case", "StatelessCase"]), inline_branch),
-        Rule::new("Select nodes", Pattern::ops(&["Select", "SelectV2"]).inputs(select), resolve_select),
+        Rule::new("Select nodes", Pattern::ops(&SELECTING).inputs(select), resolve_select),
     ]
 }
 
@@ -66,12 +66,15 @@ fn resolve_switch(view: View, found: &Match) -> Result<Rewrite, Skip> {
     let (switch, predicate) = (found.root(), found.port("predicate"));
     Skip::unless(!view[predicate.node].is(Flow::LoopCond), "they steer a loop")?;
     let outputs = view.output_count(switch).or_skip()?;
-    let known = view.constant(predicate).filter(|value| value.len() == 1).and_then(|value| match value.dtype() {
-        DType::BOOL => truth(&value.reshaped(&[]).ok()?).map(usize::from),
-        _ => branch_number(&value, outputs),
-    });
-    let taken = known.map(|taken| taken as u32).or_else(|| view.decided_branch(switch));
+    let taken = known_output(view, predicate, outputs).or_else(|| view.decided_branch(switch));
     Ok(Rewrite::take_branch(switch, taken.or_keep(UNKNOWN)?))
+}
+
+/// The output to which a `Switch` sends its data, if its predicate is a constant.
+fn known_output(view: View, predicate: Port, outputs: usize) -> Option<u32> {
+    let scalar = view.constant(predicate)?.reshaped(&[]).ok()?.to_tensor().ok()?;
+    let chooser = if scalar.dtype() == DType::BOOL { Chooser::Predicate } else { Chooser::Index };
+    Some(chooser.pick(&scalar, outputs).ok()? as u32)
 }
 
 /// A `Merge` of one input is that input. But it ignored dead controls, so none that can be dead may be handed on.
@@ -88,14 +91,11 @@ fn collapse_merge(view: View, found: &Match) -> Result<Rewrite, Skip> {
 fn inline_branch(view: View, found: &Match) -> Result<Rewrite, Skip> {
     let node = &view[found.root()];
     let predicate = view.constant(node.input(0).or_skip()?).or_keep(UNKNOWN)?;
-    let functions = |name| node.attr(name).map(|attr| attr.functions()).or_skip();
-    let function = if node.op().ends_with("If") {
-        functions(if truth(&predicate).or_skip()? { "then_branch" } else { "else_branch" })?.pop()
-    } else {
-        let mut branches = functions("branches")?;
-        branch_number(&predicate, branches.len()).map(|taken| branches.swap_remove(taken))
+    let Some(Control::Branch { chooser, mut branches }) = node.operation().control() else {
+        return Err(Skip::SILENTLY);
     };
-    Ok(Rewrite::inline(found.root(), function.or_skip()?, node.inputs().skip(1)))
+    let taken = chooser.pick(&predicate.to_tensor()?, branches.len())?;
+    Ok(Rewrite::inline(found.root(), branches.swap_remove(taken), node.inputs().skip(1)))
 }
 
 fn resolve_select(view: View, found: &Match) -> Result<Rewrite, Skip> {
@@ -107,25 +107,6 @@ fn resolve_select(view: View, found: &Match) -> Result<Rewrite, Skip> {
         || [found.port(other), found.port("condition")].into_iter().all(|it| fits_into(view, it, chosen));
     Skip::unless(keeps_shape, "the operand not chosen may widen the result")?;
     Ok(Rewrite::forward(found.root(), chosen))
-}
-
-/// As `If` sees it: a scalar is true unless zero or an empty string, and anything else unless it has no elements.
-fn truth(value: &Constant) -> Option<bool> {
-    if !value.dims().is_empty() {
-        return Some(!value.is_empty());
-    }
-    let value = value.to_tensor().ok()?;
-    match value.dtype() {
-        DType::BOOL => value.item().ok(),
-        DType::STRING => Some(!value.item::<Bytes>().ok()?.is_empty()),
-        _ => Some(value.to_f64s().ok()?[0] != 0.0),
-    }
-}
-
-/// An index out of range takes the last branch.
-fn branch_number(index: &Constant, branches: usize) -> Option<usize> {
-    let index = (index.len() == 1).then(|| index.to_tensor().ok()?.to_i64().ok())??;
-    Some(usize::try_from(index).unwrap_or(usize::MAX).min(branches.checked_sub(1)?))
 }
 
 /// Names the placeholders that keep branches alive, and what to add to be rid of them. Says whether there are any.

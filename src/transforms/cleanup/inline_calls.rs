@@ -37,7 +37,7 @@ fn inlined(view: View, id: NodeId) -> Result<Rewrite, Skip> {
 
 #[cfg(test)]
 mod tests {
-    use crate::transforms::testing::{assert_leaves, assert_rewrites, error, run};
+    use crate::transforms::testing::{assert_leaves, assert_rewrites, error, ops, run};
 
     const INLINE: &str = "inline_partitionedcall";
 
@@ -72,6 +72,43 @@ mod tests {
         let graph = format!("{:?}", run(INLINE, text).0);
         assert!(graph.contains("call/one = float[] {1.0} (^call/start)"), "{graph}");
         assert!(graph.contains("call = Identity(call/one, ^call/print)"), "{graph}");
+    }
+
+    #[test]
+    fn a_compiled_call_stays_unless_ordinary_kernels_run_its_body() {
+        let with = |channels: usize, layout: &str| {
+            format!(
+                r#"x = Placeholder() dtype=float shape=shape[?,4,4,4]
+                w = float[1,1,{channels},4]
+                y = PartitionedCall(x, w) Tout=[float] f=@outer _XlaMustCompile=true
+                function outer(a, b) -> (c) {{
+                  c = inner(a, b)
+                }}
+                function inner(a, b) -> (c) {{
+                  c = Conv2D(a, b) strides=[1,1,1,1] padding="SAME" data_format="{layout}"
+                }}"#
+            )
+        };
+        assert_eq!(ops(&run(INLINE, &with(4, "NHWC")).0), "Conv2D Identity");
+        for text in [with(2, "NHWC"), with(4, "NCHW")] {
+            let (mut graph, log) = run(INLINE, &text);
+            assert_eq!(ops(&graph), "PartitionedCall Conv2D");
+            assert!(log.kept().concat().contains("its Conv2D may run only under XLA"));
+            super::inline_all(&mut graph, &mut crate::Log::default()).unwrap();
+            assert_eq!(ops(&graph), "Conv2D Identity");
+        }
+    }
+
+    #[test]
+    fn an_effect_in_a_branch_of_the_body_is_not_lost() {
+        let text = "
+            flag = Placeholder() dtype=bool
+            y = f(flag)
+            function f(a: bool) -> (a) {
+              switch = Switch(a, a)
+              effect = Custom(switch:1)
+            }";
+        assert!(assert_leaves(INLINE, text).contains("no edge could wait for"));
     }
 
     #[test]

@@ -28,7 +28,7 @@ const IGNORED_ATTRS: [&str; 2] = ["_output_shapes", "_class"];
 
 /// The nodes seen so far. Attributes and weights are read only for nodes that agree in all that is cheap to compare.
 #[derive(Default)]
-struct Seen {
+pub(super) struct Seen {
     hasher: RandomState,
     /// The first node with each quick hash, until a second comes.
     by_quick_hash: HashMap<u64, Option<NodeId>>,
@@ -36,24 +36,11 @@ struct Seen {
 }
 
 pub(super) fn merge_duplicates(graph: &mut Graph) -> Result<()> {
-    let mut seen = Seen::default();
+    let (mut seen, overwritten) = (Seen::default(), graph.overwritten_nodes());
     for id in graph.execution_order() {
         interrupt::check()?;
-        if !can_merge(graph, &graph[id]) {
-            continue;
-        }
-        if let Some(twin) = seen.twin_of(graph, id)
-            && !graph[id].is_pinned()
-            && !starts_list(graph[id].operation())
-        {
-            for used in graph[id].uses().to_vec() {
-                graph.set_source(used, twin.port(graph.source(used).index));
-            }
-            for user in graph[id].control_users().collect::<Vec<_>>() {
-                graph.remove_control(user, id);
-                graph.add_control(user, twin);
-            }
-            graph.remove(id);
+        if !overwritten.contains(&id) {
+            seen.merge(graph, id);
         }
     }
     Ok(())
@@ -72,6 +59,24 @@ fn starts_list(operation: &Operation) -> bool {
 }
 
 impl Seen {
+    /// Has an earlier twin take the node's place, if there is one. Nodes may change or go between calls.
+    pub fn merge(&mut self, graph: &mut Graph, id: NodeId) {
+        if can_merge(graph, &graph[id])
+            && let Some(twin) = self.twin_of(graph, id)
+            && !graph[id].is_pinned()
+            && !starts_list(graph[id].operation())
+        {
+            for used in graph[id].uses().to_vec() {
+                graph.set_source(used, twin.port(graph.source(used).index));
+            }
+            for user in graph[id].control_users().collect::<Vec<_>>() {
+                graph.remove_control(user, id);
+                graph.add_control(user, twin);
+            }
+            graph.remove(id);
+        }
+    }
+
     /// An earlier node that equals this one. If there is none, this one is remembered.
     fn twin_of(&mut self, graph: &Graph, id: NodeId) -> Option<NodeId> {
         let node = &graph[id];
@@ -84,10 +89,13 @@ impl Seen {
             }
             Entry::Occupied(mut occupied) => occupied.get_mut().take(),
         };
-        if let Some(first) = first {
-            self.by_full_hash.entry(self.full_hash(quick, &graph[first])).or_default().push(first);
+        if let Some(first) = first
+            && let Some(first_node) = graph.get(first)
+        {
+            self.by_full_hash.entry(self.full_hash(quick, first_node)).or_default().push(first);
         }
         let alike = self.by_full_hash.entry(self.full_hash(quick, node)).or_default();
+        alike.retain(|&mut other| other != id && graph.get(other).is_some());
         let is_twin = |other: &Node| wiring(other) == wiring(node) && settings(other) == settings(node);
         let twin = alike.iter().copied().find(|&other| is_twin(&graph[other]));
         alike.extend(twin.is_none().then_some(id));

@@ -1,12 +1,14 @@
+mod lowering;
+
 use super::fold_constants::{Folding, clear_output_shapes};
-use super::merge_duplicate_nodes::merge_duplicates;
+use super::merge_duplicate_nodes::{Seen, merge_duplicates};
 use super::{
     fold_batch_norms, fold_switches, inline_calls, remove_dropout, remove_pass_through, repair_frozen_graph,
     simplify_arithmetic,
 };
 use crate::analysis::evident_inputs;
 use crate::graph::Graph;
-use crate::pattern::{Rule, settle, sweep};
+use crate::pattern::{Rule, settle, sweep, sweep_and_then};
 use crate::transforms::interface::strip_unused_nodes::strip;
 use crate::transforms::{Args, Transform};
 use crate::{Log, Result};
@@ -19,21 +21,20 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     run,
 );
 
+/// A merge can open the way for a rule, and that for the next merge, all along a chain. After this many turns merging
+/// therefore joins the sweep. Before, it would hash many nodes that the rules remove anyway.
+const TURNS_APART: usize = 2;
+
 fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
     strip(graph, &Args::default(), log)?;
     let folding = Folding::keeping_quantized()?;
     let rules = rules(&folding);
     fold_switches::with_flags_passed_down(graph, log, |graph, log| {
-        graph.edit_with_bodies(|body| {
-            settle(body, log, |body, log| {
-                sweep(body, &rules, log)?;
-                remove_pass_through::remove_placement(body);
-                merge_duplicates(body)
-            })
-        })
+        graph.edit_with_bodies(|body| clean(body, &rules, log))
     })?;
     clear_output_shapes(graph)?;
     graph.retain_needed([]);
+    lowering::drop_hints(graph, log)?;
     folding.report(log);
     if graph.inputs().is_empty() {
         log.note(format!("no --inputs given; taking {}", graph.list_ports(&evident_inputs(graph))));
@@ -41,6 +42,26 @@ fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
     fold_switches::warn_of_live_flags(graph, log);
     remove_dropout::warn_of_live_rates(graph, log);
     Ok(())
+}
+
+/// Applies the rules and merges duplicates, in turns, until neither finds anything.
+fn clean(body: &mut Graph, rules: &[Rule], log: &mut Log) -> Result<()> {
+    let mut turns = 0;
+    settle(body, log, |body, log| {
+        turns += 1;
+        if turns <= TURNS_APART {
+            sweep(body, rules, log)?;
+        } else {
+            let mut seen = Seen::default();
+            sweep_and_then(body, rules, log, |editor, id| {
+                if !editor.view().overwritten().contains(&id) {
+                    seen.merge(editor.graph, id);
+                }
+            })?;
+        }
+        remove_pass_through::remove_placement(body);
+        merge_duplicates(body)
+    })
 }
 
 /// In one sweep, so that each node is settled before its readers are looked at.
@@ -54,5 +75,7 @@ fn rules<'a>(folding: &'a Folding) -> Vec<Rule<'a>> {
     rules
 }
 
+#[cfg(test)]
+mod order;
 #[cfg(test)]
 mod tests;

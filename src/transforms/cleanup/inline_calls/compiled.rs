@@ -9,6 +9,7 @@ use crate::graph::{Graph, Node, NodeId};
 use crate::ops::{Attr, Impact, Operation};
 use crate::pattern::{OrSkip, Skip, View, sweep};
 use crate::tensor::DType;
+use crate::transforms::shared::linear_layer::Grouping;
 
 /// The types for which TensorFlow registers nearly every kernel.
 const COMMON_TYPES: [DType; 6] =
@@ -32,8 +33,8 @@ pub(super) fn check_runs_inlined(view: View, id: NodeId) -> Result<(), Skip> {
         if is_compiled && !has_ordinary_kernel(view, node) {
             return Err(Skip::because(format!("its {} may run only under XLA, which compiles the call", node.op())));
         }
-        let fuses_wrongly = node.op() == "Conv2D" && may_be_grouped(view, node);
-        Skip::unless(!fuses_wrongly, "it keeps a grouped Conv2D from being fused with a BiasAdd, which would fail")?;
+        let is_ungrouped = Grouping::of(view, node) == Grouping::None;
+        Skip::unless(is_ungrouped, "it keeps a grouped Conv2D from being fused with a BiasAdd, which would fail")?;
     }
     Ok(())
 }
@@ -77,19 +78,8 @@ fn is_ordinary_convolution(view: View, node: &Node, dilations: &[i64]) -> bool {
     let is_dilated = dilations.iter().any(|&rate| rate != 1);
     let is_float = node.attr("T").and_then(Attr::dtype) == Some(DType::FLOAT);
     match node.op() {
-        "Conv2D" => is_float && !may_be_grouped(view, node),
-        "Conv3D" => is_float && !is_dilated && !may_be_grouped(view, node),
+        "Conv2D" => is_float && Grouping::of(view, node) == Grouping::None,
         "DepthwiseConv2dNative" => is_float && !is_dilated,
         _ => false,
     }
-}
-
-/// False only if the filter is known to span all of the input's channels, which come last.
-fn may_be_grouped(view: View, convolution: &Node) -> bool {
-    let size = |input: usize, from_end: usize| {
-        let shape = view.shape(convolution.input(input)?);
-        *shape.dims()?.iter().rev().nth(from_end)?
-    };
-    let channels = size(0, 0);
-    channels.is_none() || channels != size(1, 1)
 }
