@@ -42,3 +42,8 @@ pub use support::error::{Error, Result};
 pub use support::interrupt::Interrupt;
 pub use support::log::Log;
 pub use support::parallel::set_threads;
+
+/// Has the examples of the manual run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;

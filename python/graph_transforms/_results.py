@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from . import _native
@@ -79,6 +79,14 @@ class OutputCheck(NamedTuple):
     problem: str | None
 
 
+_Record = TypeVar("_Record", TensorInfo, Flag, Flops, Difference, OutputCheck)
+
+
+def _record(kind: type[_Record], fields: dict[str, Any]) -> _Record:
+    """The JSON may gain keys, but a tuple that gained a field could no longer be unpacked as before."""
+    return kind._make(fields[name] for name in kind._fields)
+
+
 class _Report:
     """Prints as the program's text, and has the keys of its JSON as attributes."""
 
@@ -105,18 +113,18 @@ class Summary(_Report):
         self.path: str | None = fields["path"]
         self.node_count: int = fields["node_count"]
         self.function_count: int = fields["function_count"]
-        self.inputs = [TensorInfo(**tensor) for tensor in fields["inputs"]]
-        self.outputs = [TensorInfo(**tensor) for tensor in fields["outputs"]]
-        self.variables = [TensorInfo(**tensor) for tensor in fields["variables"]]
-        self.largest_tensors = [TensorInfo(**tensor) for tensor in fields["largest_tensors"]]
+        self.inputs = [_record(TensorInfo, tensor) for tensor in fields["inputs"]]
+        self.outputs = [_record(TensorInfo, tensor) for tensor in fields["outputs"]]
+        self.variables = [_record(TensorInfo, tensor) for tensor in fields["variables"]]
+        self.largest_tensors = [_record(TensorInfo, tensor) for tensor in fields["largest_tensors"]]
         self.const_parameters: int = fields["const_parameters"]
         self.variable_parameters: int = fields["variable_parameters"]
         self.control_edges: int = fields["control_edges"]
         self.device_counts: dict[str, int] = fields["device_counts"]
         self.op_counts: dict[str, int] = fields["op_counts"]
-        self.flags = [Flag(**flag) for flag in fields["flags"]]
+        self.flags = [_record(Flag, flag) for flag in fields["flags"]]
         self.command: str | None = fields["command"]
-        self.flops = Flops(**fields["flops"]) if fields["flops"] else None
+        self.flops = _record(Flops, fields["flops"]) if fields["flops"] else None
         self.problems: list[str] = fields["problems"]
         self.frozen_on_load: bool = fields["frozen_on_load"]
 
@@ -129,7 +137,7 @@ class Comparison(_Report):
 
     def __init__(self, report: _native._Report) -> None:
         super().__init__(report)
-        self.differences = [Difference(**difference) for difference in self.to_dict()["differences"]]
+        self.differences = [_record(Difference, difference) for difference in self.to_dict()["differences"]]
         self.is_equal = not self.differences
 
     def __bool__(self) -> bool:
@@ -144,7 +152,7 @@ class Verification(_Report):
         fields = self.to_dict()
         self.passed: bool = fields["passed"]
         self.inputs: list[str] = fields["inputs"]
-        self.outputs = [OutputCheck(**output) for output in fields["outputs"]]
+        self.outputs = [_record(OutputCheck, output) for output in fields["outputs"]]
 
     def __bool__(self) -> bool:
         return self.passed

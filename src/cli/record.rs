@@ -104,7 +104,9 @@ impl<'a> Recorder<'a> {
         let mut warnings = Vec::new();
         io::write_graph(graph, path, format, &mut warnings)?;
         // The later dumps could only repeat them.
-        warnings.iter().filter(|_| steps_done == 0).for_each(console::warning);
+        if steps_done == 0 {
+            warnings.iter().for_each(console::warning);
+        }
         Ok(())
     }
 }

@@ -92,7 +92,9 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
         pipeline.verify(&original, &graph, &options)
     };
     let verification = baseline.map(verify).transpose()?;
-    if let Some(outcome) = verification.as_ref().filter(|_| !flags.quiet) {
+    if !flags.quiet
+        && let Some(outcome) = &verification
+    {
         console::status(format_args!("verified{}", verify::describe(outcome)));
     }
 

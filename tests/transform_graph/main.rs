@@ -180,3 +180,17 @@ fn a_failed_run_leaves_the_old_output() {
     assert_says(&folder.shell(command).code(1), "`phase_train`");
     assert_eq!(fs::read(folder.path("new.pb")).unwrap(), b"earlier");
 }
+
+#[test]
+fn a_declared_shape_is_written_and_is_what_verification_feeds() {
+    let folder = Folder::new();
+    let line =
+        |shape: &str| format!("{CLEAN_UP} --in_graph=facenet.pb --out_graph=out.pb --verify --input_shape={shape}");
+    let run = folder.shell(&line("input=3,24,24,3")).success();
+    assert_says(&run, "[3,24,24,3]");
+    let summary = stdout(&folder.shell("summarize_graph --in_graph=out.pb").success());
+    assert!(summary.contains("embeddings: float [3,8]"), "{summary}");
+    let cut = "summarize_graph --in_graph=facenet.pb --inputs=input --outputs=embeddings --input_shape=input=5,24,24,3";
+    assert!(stdout(&folder.shell(cut).success()).contains("(name=input, type=float(1), shape=[5,24,24,3])"));
+    assert_says(&folder.shell(&line("1,2")).code(2), "a name and a shape");
+}

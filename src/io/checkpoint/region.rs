@@ -47,7 +47,8 @@ impl Region {
             None => (text == "-").then_some((0, -1)),
         };
         let fits = sizes.split(' ').map(|size| size.parse().ok()).eq(dims.iter().copied().map(Some));
-        Self::new(extents.split(':').map(extent).collect::<Option<Vec<_>>>()?.into_iter(), dims).filter(|_| fits)
+        let extents: Vec<_> = extents.split(':').map(extent).collect::<Option<_>>()?;
+        if fits { Self::new(extents.into_iter(), dims) } else { None }
     }
 
     pub fn dims(&self) -> Vec<usize> {

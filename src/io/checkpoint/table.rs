@@ -16,7 +16,7 @@ const MOST_GROWTH: usize = 32;
 /// Every key and value. A value points into `file` unless its block is compressed.
 pub(super) fn entries(file: &Bytes) -> Result<Vec<(Vec<u8>, Bytes)>, Problem> {
     let Some(footer) = file.last_chunk::<FOOTER_BYTES>().filter(|footer| footer.ends_with(&MAGIC)) else {
-        let advice = crate::io::foreign::by_content(file).filter(|_| !file.ends_with(&MAGIC));
+        let advice = if file.ends_with(&MAGIC) { None } else { crate::io::foreign::by_content(file) };
         return Err(advice.unwrap_or("this is not a checkpoint, or it is truncated").into());
     };
     let mut footer = &footer[..];

@@ -264,7 +264,7 @@ impl<'a> Parser<'a> {
     }
 
     fn unknown_field(&mut self, owner: &'static Message, name: &'a str, offset: usize) -> Result<()> {
-        let type_name = name.rsplit_once('/').filter(|_| owner.full_name == ANY);
+        let type_name = if owner.full_name == ANY { name.rsplit_once('/') } else { None };
         if let Some(packed) = type_name.and_then(|(_, type_name)| Message::named(type_name)) {
             wire::put_delimited(ANY_TYPE_FIELD, name.as_bytes(), &mut self.out);
             self.lexer.eat(b':');

@@ -66,7 +66,7 @@ fn freeze(graph: &mut Graph, port: Port, text: &str) -> Result<()> {
 
 fn take_default(graph: &mut Graph, port: Port) -> Result<()> {
     let node = &graph[port.node];
-    let Some(default) = node.input(0).filter(|_| node.op() == "PlaceholderWithDefault") else {
+    let ("PlaceholderWithDefault", Some(default)) = (node.op(), node.input(0)) else {
         return Err(Error::Usage(format!("a {} has no default; add value=...", node.op())));
     };
     let (id, dtype) = (port.node, node.attr("dtype").cloned());

@@ -35,7 +35,7 @@ const MOST_OPS_BEFORE_FAKE_QUANT: usize = 4;
 
 type Range = [f32; 2];
 
-enum Plan {
+enum Treatment {
     /// A range is for a 32-bit result; without one that is measured.
     Compute(&'static Kernel, Option<Range>),
     /// A fake quantization becomes a real one.
@@ -79,18 +79,18 @@ fn sole_receiver(view: View, mut id: NodeId) -> Option<NodeId> {
 }
 
 /// Decided before any edit, since shapes cannot be followed through eight-bit ops.
-fn plan(view: View, args: &Args, fallback: Option<Range>, log: &mut Log) -> Result<Vec<(NodeId, Plan)>> {
+fn plan(view: View, args: &Args, fallback: Option<Range>, log: &mut Log) -> Result<Vec<(NodeId, Treatment)>> {
     let ignored: HashSet<_> = args.all("ignore_op").collect();
     let is_wanted = |id: &NodeId| !view[*id].is_fed() && !ignored.contains(view[*id].op());
     let mut plans = Vec::new();
     for id in view.execution_order().into_iter().filter(is_wanted) {
         interrupt::check()?;
         let plan = if view[id].op() == "FakeQuantWithMinMaxVars" {
-            trained_range(view, id).map(Plan::Round)
+            trained_range(view, id).map(Treatment::Round)
         } else {
             Kernel::of(view, id).map(|kernel| {
                 let receiver = sole_receiver(view, id).filter(is_wanted);
-                Plan::Compute(kernel, receiver.and_then(|id| trained_range(view, id).ok()).or(fallback))
+                Treatment::Compute(kernel, receiver.and_then(|id| trained_range(view, id).ok()).or(fallback))
             })
         };
         plans.extend(Skip::logged(plan, "nodes", view[id].name(), log).map(|plan| (id, plan)));
@@ -145,12 +145,12 @@ fn quantize_body(body: &mut Graph, args: &Args, fallback: Option<Range>, log: &m
         interrupt::check()?;
         let Some(input) = editor.graph.get(id).and_then(|node| node.input(0)) else { continue };
         let rewrite = match plan {
-            Plan::Round(_) if already_rounded.contains(&id) => Ok(Rewrite::forward(id, input)),
-            Plan::Round(range) => {
+            Treatment::Round(_) if already_rounded.contains(&id) => Ok(Rewrite::forward(id, input)),
+            Treatment::Round(range) => {
                 let levels = NewNode::new(quantize()).input(input).inputs(constants(range));
                 Ok(Rewrite::replace(id, dequantize(outputs(levels))))
             }
-            Plan::Compute(kernel, range) => compute(&mut editor, &mut operands, id, kernel, range).inspect(|_| {
+            Treatment::Compute(kernel, range) => compute(&mut editor, &mut operands, id, kernel, range).inspect(|_| {
                 already_rounded.extend(sole_receiver(editor.view(), id).filter(|_| kernel.wide_output.is_some()));
             }),
         };
