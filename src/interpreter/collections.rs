@@ -250,7 +250,10 @@ fn use_list(op: &Operation, mut list: Rc<Collection>, inputs: &[Value]) -> Tenso
 pub(super) fn array_op(op: &Operation, inputs: &[Value]) -> TensorResult<Vec<Value>> {
     // This value only orders the ops on one array.
     let flow = Value::from(Tensor::scalar(0.0_f32));
-    let name = op.name().strip_suffix("V3").or(op.name().strip_suffix("V2")).filter(|_| op.info().is_some());
+    if op.info().is_none() {
+        return no_kernel(op);
+    }
+    let name = op.name().strip_suffix("V3").or(op.name().strip_suffix("V2"));
     let declared = |name| op.required(name, Attr::shape);
     if let (Some("TensorArray"), [length]) = (name, inputs) {
         let mut array =

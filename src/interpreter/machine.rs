@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use tensorflow_protos::NameAttrList;
+
 use super::budget::Budget;
 use super::frames::{ROOT, Step};
 use super::plan::{Instruction, Plan};
@@ -9,7 +11,7 @@ use super::random::Random;
 use super::value::Value;
 use super::{collections, leaf};
 use crate::graph::{Flow, Library, NodeId, Port};
-use crate::ops::{Attr, Attrs, Operation};
+use crate::ops::{Attr, Attrs, Chooser, Control, Operation};
 use crate::support::{HashMap, HashSet, interrupt, limits};
 use crate::tensor::{Tensor, TensorError, TensorResult};
 use crate::{Error, Result};
@@ -159,18 +161,16 @@ impl<'a> Machine<'a> {
     /// `path` gives the name that the node would have if every call were inlined.
     fn compute(&mut self, op: &Operation, mut inputs: Vec<Value>, path: &dyn Fn() -> String) -> Result<Vec<Value>> {
         let scope = || path() + "/";
-        let function = match op.name() {
-            "PartitionedCall" | "StatefulPartitionedCall" => self.named_function(op, "f", 0)?,
-            "If" | "StatelessIf" if !inputs.is_empty() => {
-                let branch = if inputs.remove(0).truth().map_err(run_error)? { "then_branch" } else { "else_branch" };
-                self.named_function(op, branch, 0)?
+        let function = match op.control() {
+            Some(Control::Call(callee)) => self.named_function(&callee)?,
+            Some(Control::Branch { chooser, branches }) if !inputs.is_empty() => {
+                let taken = taken_branch(chooser, &branches, &inputs.remove(0)).map_err(run_error)?;
+                self.named_function(taken)?
             }
-            "Case" | "StatelessCase" if !inputs.is_empty() => {
-                let index = inputs.remove(0).tensor().and_then(Tensor::to_i64).map_err(run_error)?;
-                self.named_function(op, "branches", index)?
+            Some(Control::Loop { cond, body }) => return self.run_while(&cond, &body, inputs, &scope()),
+            _ if op.info().is_none() && self.library.get(op.name()).is_some() => {
+                self.function(op.name(), op.attrs())?
             }
-            "While" | "StatelessWhile" => return self.run_while(op, inputs, &scope()),
-            name if op.info().is_none() && self.library.get(name).is_some() => self.function(name, op.attrs())?,
             _ => return self.compute_leaf(op, inputs, path).map_err(run_error),
         };
         self.count_step()?;
@@ -195,8 +195,14 @@ impl<'a> Machine<'a> {
         Ok(outputs)
     }
 
-    fn run_while(&mut self, op: &Operation, mut values: Vec<Value>, scope: &str) -> Result<Vec<Value>> {
-        let (condition, body) = (self.named_function(op, "cond", 0)?, self.named_function(op, "body", 0)?);
+    fn run_while(
+        &mut self,
+        condition: &NameAttrList,
+        body: &NameAttrList,
+        mut values: Vec<Value>,
+        scope: &str,
+    ) -> Result<Vec<Value>> {
+        let (condition, body) = (self.named_function(condition)?, self.named_function(body)?);
         loop {
             let flags = self.call(&condition, values.clone(), scope)?;
             let [flag] = &flags[..] else { return Err(Error::Run("the condition must have one result".into())) };
@@ -217,11 +223,7 @@ impl<'a> Machine<'a> {
         results.ok_or_else(|| Error::Run("a result of the function is in a branch that was not taken".into()))
     }
 
-    /// One of the functions in an attribute. An index out of range stands for the last.
-    fn named_function(&mut self, op: &Operation, attr: &str, index: i64) -> Result<Rc<Plan<'a>>> {
-        let functions = op.attr(attr).map(Attr::functions).unwrap_or_default();
-        let chosen = usize::try_from(index).ok().and_then(|index| functions.get(index)).or(functions.last());
-        let function = chosen.ok_or_else(|| Error::Run(format!("the attribute `{attr}` names no function")))?;
+    fn named_function(&mut self, function: &NameAttrList) -> Result<Rc<Plan<'a>>> {
         let mut attrs: Vec<_> = function.attr.iter().collect();
         attrs.sort_by_key(|&(name, _)| name);
         let attr = |(name, attr): (&String, &tensorflow_protos::AttrValue)| {
@@ -244,6 +246,17 @@ impl<'a> Machine<'a> {
         }
         Ok(self.plans.entry(key).or_insert(Rc::new(plan)).clone())
     }
+}
+
+fn taken_branch<'f>(chooser: Chooser, branches: &'f [NameAttrList], choice: &Value) -> TensorResult<&'f NameAttrList> {
+    let index = match chooser {
+        Chooser::Predicate => Some(usize::from(choice.truth()?)),
+        Chooser::Index => usize::try_from(choice.tensor()?.to_i64()?).ok(),
+    };
+    let Some(taken) = index.and_then(|index| branches.get(index)).or(branches.last()) else {
+        fail!("it has no branch")
+    };
+    Ok(taken)
 }
 
 fn merge(inputs: Vec<Option<Value>>) -> TensorResult<Option<Vec<Option<Value>>>> {

@@ -14,7 +14,7 @@ mod verify;
 
 use crate::graph::{Graph, Port};
 use crate::ops::cast::cast;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Shape, Tensor};
 use crate::{Error, Result};
 use budget::Budget;
 use machine::Machine;
@@ -71,9 +71,7 @@ fn converted(value: &Tensor, dtype: DType) -> Option<Tensor> {
 
 fn check_feed(graph: &Graph, port: Port, tensor: &Tensor) -> Result<()> {
     let node = &graph[port.node];
-    let declared = node.attr("shape").filter(|_| node.is_placeholder()).and_then(|shape| shape.shape());
-    // Old graphs write an unknown shape as a scalar's.
-    let shape = declared.filter(|shape| graph.producer() >= 22 || shape.rank() != Some(0)).unwrap_or_default();
+    let shape = if node.is_placeholder() { graph.declared_shape(node) } else { Shape::UNKNOWN };
     let dtype = declared_dtype(graph, port).unwrap_or(tensor.dtype());
     if dtype == tensor.dtype() && shape.merge(&tensor.shape()).is_some() {
         return Ok(());

@@ -52,7 +52,7 @@ impl Random {
         let rng = self.streams.entry(name).or_insert_with_key(|name| stream(self.seed, name));
         let shape = inputs[0].tensor()?;
         let dims: Option<Vec<usize>> = shape.to_i64s()?.into_iter().map(|size| size.try_into().ok()).collect();
-        let Some(dims) = dims.filter(|_| shape.rank() == 1) else { fail!("{shape:?} is not a shape") };
+        let (Some(dims), 1) = (dims, shape.rank()) else { fail!("{shape:?} is not a shape") };
         if let [_, low, high] = inputs {
             let (dtype, range) = (low.tensor()?.dtype(), low.tensor()?.to_i64()?..high.tensor()?.to_i64()?);
             let count = checked_len(DType::INT64, &dims)?;
