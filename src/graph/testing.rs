@@ -27,6 +27,15 @@ use crate::tensor::{DType, Shape, Tensor};
 /// A current graph version.
 const PRODUCER: i32 = 2000;
 
+/// `y` follows from a few bytes of constants, through 10^11 products and more.
+pub(crate) const HUGE_CONVOLUTION: &str = r#"
+    one = float[] {1}
+    image_size = int32[4] {1,600,600,1}
+    filter_size = int32[4] {600,600,1,1}
+    image = Fill(image_size, one)
+    filter = Fill(filter_size, one)
+    y = Conv2D(image, filter) strides=[1,1,1,1] padding="SAME""#;
+
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).unwrap()
 }

@@ -164,7 +164,7 @@ mod tests {
     use super::super::machine::Machine;
     use super::super::plan::Plan;
     use super::*;
-    use crate::graph::testing::graph;
+    use crate::graph::testing::{HUGE_CONVOLUTION, graph};
     use crate::interpreter::run;
 
     /// The error, if there is one, of computing `y`.
@@ -201,14 +201,8 @@ mod tests {
     }
 
     #[test]
-    fn an_op_that_would_take_hours_does_not_start() {
-        let text = r#"one = float[] {1}
-            image_size = int32[4] {1,1000,1000,1}
-            filter_size = int32[4] {1000,1000,1,1}
-            image = Fill(image_size, one)
-            filter = Fill(filter_size, one)
-            y = Conv2D(image, filter) strides=[1,1,1,1] padding="SAME""#;
-        let message = run(&graph(text), &[], &["y"]).unwrap_err().to_string();
+    fn an_op_that_would_take_too_long_does_not_start() {
+        let message = run(&graph(HUGE_CONVOLUTION), &[], &["y"]).unwrap_err().to_string();
         assert!(message.starts_with("node `y` (Conv2D): the run is past its limit"), "{message}");
     }
 }

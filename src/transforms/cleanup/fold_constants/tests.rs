@@ -1,3 +1,4 @@
+use crate::graph::testing::HUGE_CONVOLUTION;
 use crate::transforms::testing::{assert_leaves, assert_rewrites, ops, run, try_on, with_output};
 
 const FOLD: &str = "fold_constants";
@@ -112,14 +113,8 @@ fn weights_with_several_readers_fold_where_one_copy_is_left() {
 }
 
 #[test]
-fn a_fold_that_would_take_hours_is_left() {
-    let text = r#"one = float[] {1}
-        image_size = int32[4] {1,500,500,1}
-        filter_size = int32[4] {500,500,1,1}
-        image = Fill(image_size, one)
-        filter = Fill(filter_size, one)
-        y = Conv2D(image, filter) strides=[1,1,1,1] padding="SAME""#;
-    let (graph, log) = run(FOLD, text);
+fn a_fold_that_would_take_too_long_is_left() {
+    let (graph, log) = run(FOLD, HUGE_CONVOLUTION);
     assert_eq!(ops(&graph), "Conv2D");
     assert!(log.kept()[0].contains("total work") && log.notes()[0].contains("limits"));
 }
