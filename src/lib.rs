@@ -27,6 +27,10 @@ pub mod pattern;
 
 pub mod transforms;
 
+mod program;
+
+pub mod export;
+
 pub mod model;
 
 pub mod pipeline;

@@ -10,6 +10,10 @@ pub use generated::*;
 /// The schema as an encoded `FileDescriptorSet`.
 pub static DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
+/// A line for each ONNX op and each opset in which its types change: the name, the opset, and the types that ONNX
+/// Runtime takes for its data.
+pub static ONNX_TYPES: &str = include_str!("../onnx_types.txt");
+
 /// Each op's name and encoded [`OpDef`], sorted by name.
 pub static OPS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/ops.rs"));
 

@@ -4,6 +4,7 @@ mod compare;
 mod console;
 mod flags;
 mod load;
+mod output;
 mod progress;
 mod record;
 mod summarize;

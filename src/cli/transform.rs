@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 
 use super::load::LoadFlags;
+use super::output::OutputFlags;
 use super::progress::{self, Progress};
 use super::record::{RecordFlags, Recorder};
 use super::verify::{self, VerifyFlags};
 use super::{console, flags};
-use crate::Result;
-use crate::io::{self, Format};
+use crate::export::Export;
 use crate::model::Model;
 use crate::pipeline::{Event, Pipeline, StepReport};
 use crate::transforms::Registry;
+use crate::{Log, Result, io};
 
 /// Rewrites a TensorFlow graph so that it is fit to deploy.
 #[derive(clap::Parser)]
@@ -21,7 +22,7 @@ pub(super) struct Flags {
     /// The model to read
     #[arg(long, value_name = "PATH", value_parser = flags::path())]
     in_graph: Option<PathBuf>,
-    /// The graph file to write; it may be the one that is read
+    /// The file to write: a GraphDef, which may be the one that is read, or an `.onnx`
     #[arg(long, value_name = "PATH", value_parser = flags::path())]
     out_graph: Option<PathBuf>,
     #[command(flatten)]
@@ -29,9 +30,6 @@ pub(super) struct Flags {
     /// What to do, in order: `name name(key=value, key="quoted, value")`
     #[arg(long, default_value = Pipeline::DEFAULT)]
     transforms: String,
-    /// Write protobuf's text format instead of the binary one
-    #[arg(long)]
-    output_as_text: bool,
     /// Show every transform with its arguments, and exit
     #[arg(long)]
     list_transforms: bool,
@@ -48,6 +46,8 @@ pub(super) struct Flags {
     #[arg(long)]
     verify: bool,
     #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
     verification: VerifyFlags,
     #[command(flatten)]
     record: RecordFlags,
@@ -60,6 +60,8 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
     let pipeline = Pipeline::parse(&flags.transforms, registry)?;
     let in_graph = flags::required(flags.in_graph.as_deref(), "in_graph")?;
     let out_graph = flags::required(flags.out_graph.as_deref(), "out_graph")?;
+    let (format, export_options) = (flags.output.format(out_graph)?, flags.output.options());
+    export_options.check(format)?;
     io::signals::clean_up_before_ending();
     io::save::check_writable(out_graph)?;
     crate::set_threads(flags.threads.unwrap_or(0).into());
@@ -87,9 +89,15 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
             recorder.stepped(step, report, graph)
         }
     })?;
+    progress::doing("exporting");
+    let mut log = Log::default();
+    let export = Export::new(&graph, format, &export_options, &mut log)?;
+    log.notes().iter().filter(|_| !flags.quiet).for_each(console::status);
+    log.warnings().iter().for_each(console::warning);
+    warnings.extend_from_slice(log.warnings());
     let verify = |(original, options)| {
         progress::doing("verifying");
-        pipeline.verify(&original, &graph, &options)
+        pipeline.verify_export(&original, &graph, &export, &options)
     };
     let verification = baseline.map(verify).transpose()?;
     if !flags.quiet
@@ -99,11 +107,12 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
     }
 
     progress::doing("writing the graph");
-    let (format, shown) = (if flags.output_as_text { Format::Text } else { Format::Binary }, warnings.len());
-    io::write_graph(&graph, out_graph, format, &mut warnings)?;
+    let shown = warnings.len();
+    export.write(out_graph, &mut warnings)?;
     warnings[shown..].iter().for_each(console::warning);
     recorder.finish(&graph, &steps, &warnings, verification.as_ref())?;
     // The process is about to end, which frees a million nodes much faster.
+    std::mem::forget(export);
     std::mem::forget(graph);
     Ok(0)
 }

@@ -77,7 +77,7 @@ impl Encoded {
         bytes
     }
 
-    pub(super) fn put(&mut self, bytes: &Bytes) {
+    pub fn put(&mut self, bytes: &Bytes) {
         if bytes.len() < SHORTEST_POINTED_AT {
             self.short.extend_from_slice(bytes);
         } else {
@@ -90,11 +90,17 @@ impl Encoded {
         self.long_len += length;
     }
 
-    pub(super) fn put_delimited(&mut self, number: u32, payload: &[u8]) {
+    pub fn put_delimited(&mut self, number: u32, payload: &[u8]) {
         wire::put_delimited(number, payload, &mut self.short);
     }
 
-    pub(super) fn put_message(&mut self, number: u32, message: &mut Self) {
+    /// A field of bytes that holds what the constant writes.
+    pub fn put_values(&mut self, number: u32, constant: &Constant) {
+        wire::put_header(number, constant.stored_len(), &mut self.short);
+        self.point_at(constant.stored_len(), Long::Values(constant.clone()));
+    }
+
+    pub fn put_message(&mut self, number: u32, message: &mut Self) {
         wire::put_header(number, message.len(), &mut self.short);
         let start = self.short.len();
         self.long.extend(message.long.drain(..).map(|(offset, long)| (start + offset, long)));

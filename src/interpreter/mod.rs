@@ -19,7 +19,7 @@ use crate::{Error, Result};
 use budget::Budget;
 use machine::Machine;
 use plan::Plan;
-pub(crate) use random::renames_random_op;
+pub(crate) use random::{Random, renames_random_op};
 use value::Value;
 pub(crate) use verify::Baseline;
 pub use verify::{OutputCheck, Verification, VerifyOptions, verify};

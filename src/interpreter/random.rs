@@ -33,7 +33,7 @@ pub(crate) fn renames_random_op(original: &Graph, rewritten: &Graph) -> bool {
     rewritten.nodes().any(|(_, node)| Random::draws_for(node.operation()) && original.find(node.name()).is_none())
 }
 
-pub(super) struct Random {
+pub(crate) struct Random {
     seed: u64,
     /// A node in a loop draws on from where it stopped.
     streams: HashMap<String, Rng>,
@@ -48,7 +48,13 @@ impl Random {
         matches!(op.name(), "RandomUniform" | "RandomUniformInt" | "RandomStandardNormal" | "TruncatedNormal")
     }
 
-    pub fn draw(&mut self, op: &Operation, inputs: &[Value], name: String) -> TensorResult<Vec<Value>> {
+    /// What `RandomStandardNormal`, or else `RandomUniform`, draws under this name.
+    pub fn numbers(&mut self, name: &str, dtype: DType, dims: &[usize], is_normal: bool) -> TensorResult<Tensor> {
+        let rng = self.streams.entry(name.to_owned()).or_insert_with_key(|name| stream(self.seed, name));
+        sample(dtype, dims, || if is_normal { normal(rng) } else { uniform(rng, dtype) })
+    }
+
+    pub(super) fn draw(&mut self, op: &Operation, inputs: &[Value], name: String) -> TensorResult<Vec<Value>> {
         let rng = self.streams.entry(name).or_insert_with_key(|name| stream(self.seed, name));
         let shape = inputs[0].tensor()?;
         let dims: Option<Vec<usize>> = shape.to_i64s()?.into_iter().map(|size| size.try_into().ok()).collect();

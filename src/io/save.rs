@@ -26,6 +26,31 @@ pub(crate) fn atomically(
     fill(path, length, |file| blocks::write(file, length, write))
 }
 
+/// One of several files that belong together.
+pub(crate) struct Part<'a> {
+    pub path: &'a Path,
+    pub length: Option<usize>,
+    pub write: &'a dyn Fn(&mut dyn Write) -> io::Result<()>,
+}
+
+/// Like [`atomically`] for each part, but none takes its place before all are written.
+pub(crate) fn together(parts: &[Part]) -> Result<()> {
+    if let Some(stream) = parts.iter().find(|part| is_stream(part.path)) {
+        return Err(Error::file(stream.path, "the model takes several files, so it cannot go to a device or a pipe"));
+    }
+    signals::held_back(|| {
+        let mut filled = Vec::new();
+        for Part { path, length, write } in parts {
+            let temporary = filled_beside(&destination(path), *length, |file| blocks::write(file, *length, write));
+            filled.push((path, temporary.map_err(|error| cannot_write(path, &error))?));
+        }
+        for (path, temporary) in filled {
+            temporary.persist(destination(path)).map_err(|failed| cannot_write(path, &failed.error))?;
+        }
+        Ok(())
+    })
+}
+
 /// Like [`atomically`], for content that is all in memory or mapped. It goes to the kernel without a copy.
 pub(crate) fn gathered(path: &Path, pieces: &[&[u8]]) -> Result<()> {
     // The kernel cannot take a page fault while it copies. It starts over in small steps, at a third of the speed.
@@ -124,14 +149,22 @@ fn temporary_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
 }
 
 fn replace(path: &Path, length: Option<usize>, write: impl FnOnce(Stoppable) -> io::Result<()>) -> io::Result<()> {
+    filled_beside(path, length, write)?.persist(path)?;
+    Ok(())
+}
+
+fn filled_beside(
+    path: &Path,
+    length: Option<usize>,
+    write: impl FnOnce(Stoppable) -> io::Result<()>,
+) -> io::Result<tempfile::NamedTempFile> {
     let temporary = temporary_beside(path)?;
     if let Ok(existing) = fs::metadata(path) {
         temporary.as_file().set_permissions(existing.permissions())?;
     }
     length.into_iter().for_each(|length| reserve(temporary.as_file(), length));
     write(Stoppable(temporary.as_file()))?;
-    temporary.persist(path)?;
-    Ok(())
+    Ok(temporary)
 }
 
 /// Saves the file system from finding room block by block. Only a hint: if it fails, writing tells what is wrong.

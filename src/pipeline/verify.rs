@@ -1,11 +1,35 @@
 //! Checks a pipeline's result, and finds the step at fault.
 
 use super::{Event, Pipeline};
+use crate::export::Export;
 use crate::graph::Graph;
 use crate::interpreter::{Baseline, Verification, VerifyOptions, renames_random_op};
 use crate::{Error, Result};
 
 impl Pipeline {
+    /// Like [`Self::verify`], but runs what `export`, which was made of `rewritten`, writes.
+    pub fn verify_export(
+        &self,
+        original: &Graph,
+        rewritten: &Graph,
+        export: &Export,
+        options: &VerifyOptions,
+    ) -> Result<Verification> {
+        let Some(lowered) = export.lowered() else { return self.verify(original, rewritten, options) };
+        let graph = &*self.with_names_before(lowered.graph(), self.steps.len());
+        let baseline = Baseline::new(original, graph, options).map_err(|error| error.within("cannot verify"))?;
+        match baseline.check_by(graph, &|feeds, fetches, seed| lowered.evaluate(feeds, fetches, seed)) {
+            Ok(outcome) if outcome.passed => Ok(outcome),
+            Ok(outcome) if !outcome.differs() => Err(Error::Verification(format!("cannot verify:\n{outcome}"))),
+            Err(Error::Interrupted) => Err(Error::Interrupted),
+            failed => {
+                self.blame_steps(original, &baseline)?;
+                let outcome = failed.map_err(|error| error.within("cannot verify the export"))?;
+                Err(Error::Verification(format!("the export changed what the graph computes:\n{outcome}")))
+            }
+        }
+    }
+
     /// Checks that `rewritten`, which this pipeline made of a clone of `original`, computes the same. Anything short of
     /// a pass is an error, and names the first step that changed the results.
     pub fn verify(&self, original: &Graph, rewritten: &Graph, options: &VerifyOptions) -> Result<Verification> {
@@ -16,18 +40,24 @@ impl Pipeline {
             Ok(outcome) if !outcome.differs() => Err(Error::Verification(format!("cannot verify:\n{outcome}"))),
             Err(Error::Interrupted) => Err(Error::Interrupted),
             failed => {
-                // Running the steps again costs less than keeping every graph on the way, since most checks pass.
-                self.run_observed(&mut original.clone(), &mut |event| match event {
-                    Event::Finished { step, report, graph } if report.changed => {
-                        let graph = &*self.with_names_before(graph, step + 1);
-                        let step = format!("{} (step {})", report.name, step + 1);
-                        blame(&step, baseline.check(graph), || renames_random_op(original, graph))
-                    }
-                    _ => Ok(()),
-                })?;
+                self.blame_steps(original, &baseline)?;
                 Err(Error::Verification(format!("the graph is not this pipeline's result, and differs:\n{}", failed?)))
             }
         }
+    }
+
+    /// An error that names the first step after which the results differ, if there is one.
+    fn blame_steps(&self, original: &Graph, baseline: &Baseline) -> Result<()> {
+        // Running the steps again costs less than keeping every graph on the way, since most checks pass.
+        self.run_observed(&mut original.clone(), &mut |event| match event {
+            Event::Finished { step, report, graph } if report.changed => {
+                let graph = &*self.with_names_before(graph, step + 1);
+                let step = format!("{} (step {})", report.name, step + 1);
+                blame(&step, baseline.check(graph), || renames_random_op(original, graph))
+            }
+            _ => Ok(()),
+        })?;
+        Ok(())
     }
 }
 

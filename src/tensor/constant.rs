@@ -9,7 +9,8 @@ use tensorflow_protos::{TensorProto, TensorShapeProto};
 
 use super::dense::check_byte_count;
 use super::derived::{Derived, Recipe};
-use super::{DType, Shape, Tensor, TensorError, TensorResult, element_count, encoding};
+use super::transposition::Transposition;
+use super::{DType, Shape, Tensor, TensorError, TensorResult, checked_len, element_count, encoding};
 use crate::support::wire;
 
 const DTYPE_FIELD: u32 = 1;
@@ -36,6 +37,7 @@ enum Values {
     Listed(Bytes),
     Dense(Tensor),
     Derived(Derived),
+    Transposed(Transposition),
 }
 
 impl Constant {
@@ -119,6 +121,7 @@ impl Constant {
         match &self.0.values {
             Values::Packed(bytes) | Values::Listed(bytes) | Values::Derived(Derived { base: bytes, .. }) => bytes.len(),
             Values::Dense(tensor) => tensor.as_bytes().map_or(0, <[u8]>::len),
+            Values::Transposed(_) => self.len() * self.dtype().size().unwrap_or_default(),
         }
     }
 
@@ -127,7 +130,7 @@ impl Constant {
         match &self.0.values {
             Values::Packed(bytes) => Some(bytes),
             Values::Dense(tensor) => tensor.as_bytes().ok(),
-            Values::Listed(_) | Values::Derived(_) => None,
+            Values::Listed(_) | Values::Derived(_) | Values::Transposed(_) => None,
         }
     }
 
@@ -138,6 +141,11 @@ impl Constant {
             Values::Listed(fields) => encoding::expand(&self.list(fields)?, self.dims()),
             Values::Dense(tensor) => tensor.reshaped(self.dims()),
             Values::Derived(derived) => Tensor::new(self.dims(), derived.first(self.len())),
+            Values::Transposed(transposition) => {
+                let mut bytes = Vec::with_capacity(checked_len(self.dtype(), self.dims())?);
+                transposition.write(&mut bytes).map_err(|error| TensorError(error.to_string()))?;
+                Tensor::from_bytes(self.dtype(), self.dims(), &bytes)
+            }
         }
     }
 
@@ -155,6 +163,7 @@ impl Constant {
                 Some(encoding::expand(&list, &[list.len().max(1).min(self.len())]).ok()?)
             }
             Values::Derived(_) => Some(self.to_tensor().ok()?),
+            Values::Transposed(transposition) => return transposition.source.uniform(),
             Values::Packed(_) | Values::Dense(_) => None,
         };
         let bytes = spelt_out.as_ref().map_or(self.as_bytes(), |list| list.as_bytes().ok())?;
@@ -171,6 +180,7 @@ impl Constant {
                 encoding::expand(&self.list(fields).ok()?, &[count]).ok()?.as_bytes().ok()?.to_vec()
             }
             Values::Derived(derived) => bytemuck::pod_collect_to_vec(&derived.first(count)),
+            Values::Transposed(_) => self.to_tensor().ok()?.as_bytes().ok()?[..length].to_vec(),
             Values::Packed(_) | Values::Dense(_) => self.as_bytes()?[..length].to_vec(),
         })
     }
@@ -179,6 +189,39 @@ impl Constant {
     pub fn reshaped(&self, dims: &[usize]) -> Result<Self, TensorError> {
         ensure!(element_count(dims)? == self.len(), "cannot reshape {:?} to {dims:?}", self.dims());
         Ok(Self::new(self.dtype(), dims, self.0.values.clone()))
+    }
+
+    /// Axis `i` of the result is axis `order[i]`. The values are not moved until they are read or written.
+    pub(crate) fn transposed(&self, order: &[usize]) -> TensorResult<Self> {
+        let is_order = order.len() == self.dims().len() && (0..order.len()).all(|axis| order.contains(&axis));
+        ensure!(
+            is_order && self.dtype().size().is_some(),
+            "cannot transpose {}{} by {order:?}",
+            self.dtype(),
+            self.shape()
+        );
+        let dims: Vec<_> = order.iter().map(|&axis| self.dims()[axis]).collect();
+        if order.iter().filter(|&&axis| self.dims()[axis] != 1).is_sorted() {
+            return self.reshaped(&dims);
+        }
+        if let Values::Transposed(Transposition { source, order: first }) = &self.0.values
+            && first.iter().map(|&axis| &source.dims()[axis]).eq(self.dims())
+        {
+            return source.transposed(&order.iter().map(|&axis| first[axis]).collect::<Vec<_>>());
+        }
+        Ok(Self::new(
+            self.dtype(),
+            &dims,
+            Values::Transposed(Transposition { source: self.clone(), order: order.into() }),
+        ))
+    }
+
+    /// The same values, such that [`Self::write_values`] writes each as little-endian bytes.
+    pub(crate) fn spelt_out(&self) -> TensorResult<Self> {
+        if !matches!(self.0.values, Values::Listed(_)) {
+            return Ok(self.clone());
+        }
+        Ok(Self::new(self.dtype(), self.dims(), Values::Dense(self.to_tensor()?)))
     }
 
     /// Element `i` times `factors[i / run % factors.len()]`. Stored `float` weights are not copied for it.
@@ -241,6 +284,7 @@ impl Constant {
             Values::Packed(bytes) | Values::Listed(bytes) => out.write_all(bytes),
             Values::Dense(tensor) => out.write_all(tensor.as_bytes().map_err(io::Error::other)?),
             Values::Derived(derived) => derived.write(out),
+            Values::Transposed(transposition) => transposition.write(out),
         }
     }
 }

@@ -8,6 +8,7 @@ mod derived;
 mod dtype;
 mod encoding;
 mod shape;
+mod transposition;
 
 pub use constant::Constant;
 pub use dense::{Element, Tensor};

@@ -8,7 +8,7 @@ mod tests;
 
 use super::evaluate;
 use crate::analysis::evident_outputs;
-use crate::graph::Graph;
+use crate::graph::{Graph, Port};
 use crate::tensor::{Shape, Tensor};
 use crate::{Error, Result};
 use inputs::{Floats, Input};
@@ -42,6 +42,9 @@ impl Default for VerifyOptions {
 pub fn verify(original: &Graph, rewritten: &Graph, options: &VerifyOptions) -> Result<Verification> {
     Baseline::new(original, rewritten, options)?.check(rewritten)
 }
+
+/// Gives the values of some fetches for some feeds and a seed.
+type Runner<'a> = dyn Fn(&[(Port, Tensor)], &[Port], u64) -> Result<Vec<Option<Tensor>>> + 'a;
 
 struct Run {
     /// A value for each input.
@@ -87,10 +90,12 @@ impl Baseline {
 
     fn run_original(&self, original: &Graph, flags: usize, floats: Floats) -> Result<Run> {
         let feeds = inputs::draw(&self.inputs, self.seed, flags, floats)?;
-        let results = self.results(original, &feeds).map_err(|error| {
-            let Error::Run(problem) = error else { return error };
-            Error::Run(format!("the original graph does not run: {problem}\n{}", self.fed_text()))
-        })?;
+        let results = self
+            .results(original, &feeds, &|feeds, fetches, seed| evaluate(original, feeds, fetches, seed))
+            .map_err(|error| {
+                let Error::Run(problem) = error else { return error };
+                Error::Run(format!("the original graph does not run: {problem}\n{}", self.fed_text()))
+            })?;
         Ok(Run { feeds, results })
     }
 
@@ -103,15 +108,20 @@ impl Baseline {
         self.inputs.iter().map(Input::to_string).collect()
     }
 
-    fn results(&self, graph: &Graph, feeds: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
+    fn results(&self, graph: &Graph, feeds: &[Tensor], run: &Runner) -> Result<Vec<Option<Tensor>>> {
         let fed = self.inputs.iter().zip(feeds).filter_map(|(input, feed)| Some((input.port_in(graph)?, feed.clone())));
         let fetches = self.outputs.iter().map(|name| graph.port(name)).collect::<Result<Vec<_>>>()?;
-        evaluate(graph, &fed.collect::<Vec<_>>(), &fetches, self.seed)
+        run(&fed.collect::<Vec<_>>(), &fetches, self.seed)
     }
 
     /// Runs `graph` on the same inputs and compares. An error means that it could not be run.
     pub fn check(&self, graph: &Graph) -> Result<Verification> {
-        let results = self.runs.iter().map(|run| self.results(graph, &run.feeds)).collect::<Result<Vec<_>>>();
+        self.check_by(graph, &|feeds, fetches, seed| evaluate(graph, feeds, fetches, seed))
+    }
+
+    /// Like [`Self::check`], for something that stands in for `graph`.
+    pub fn check_by(&self, graph: &Graph, runner: &Runner) -> Result<Verification> {
+        let results = self.runs.iter().map(|run| self.results(graph, &run.feeds, runner)).collect::<Result<Vec<_>>>();
         let results = results.map_err(|error| error.within("the new graph does not run"))?;
         let mut outputs = Vec::new();
         for (index, name) in self.outputs.iter().enumerate() {

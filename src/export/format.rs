@@ -1,0 +1,53 @@
+//! Which format a file is written in.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use crate::support::suggest::did_you_mean;
+use crate::{Error, Result};
+
+/// What a graph can be saved as.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OutputFormat {
+    /// A `GraphDef` in protobuf's binary encoding.
+    Binary,
+    /// A `GraphDef` in protobuf's text format.
+    Text,
+    /// An ONNX model.
+    Onnx,
+}
+
+const NAMES: &[(&str, OutputFormat)] =
+    &[("binary", OutputFormat::Binary), ("text", OutputFormat::Text), ("onnx", OutputFormat::Onnx)];
+
+impl OutputFormat {
+    /// The format that a file's name asks for: ONNX for `.onnx`, and otherwise a binary `GraphDef`. The name of a
+    /// format that is not written here is refused.
+    pub fn of_path(path: &Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let advice = match extension.as_str() {
+            "onnx" => return Ok(Self::Onnx),
+            "tflite" => {
+                "TFLite files are not written here; write a `.pb`, and give that to TensorFlow's TFLiteConverter"
+            }
+            "h5" | "keras" => "a graph has no Keras layers to write; write a `.pb` for TensorFlow, or an `.onnx`",
+            _ => return Ok(Self::Binary),
+        };
+        Err(Error::Usage(format!("{}: {advice}", path.display())))
+    }
+}
+
+/// Takes the names that `--out_format` does.
+impl FromStr for OutputFormat {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, names) = (text.trim().to_lowercase(), NAMES.iter().map(|(name, _)| *name));
+        let found = NAMES.iter().find(|(known, _)| *known == name).map(|(_, format)| *format);
+        found.ok_or_else(|| {
+            let (all, hint) = (names.clone().collect::<Vec<_>>().join(", "), did_you_mean(&name, names));
+            Error::Usage(format!("`{text}` is not one of the formats {all}{hint}"))
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! Each op's spelling in primitives, by family.
+
+mod source;
+
+use std::sync::LazyLock;
+
+use super::list;
+use super::site::Lowering;
+use crate::support::HashMap;
+
+const FAMILIES: &[&[Lowering]] = &[list::LOWERINGS, source::LOWERINGS];
+
+static BY_OP: LazyLock<HashMap<&str, &Lowering>> = LazyLock::new(|| {
+    let lowerings = FAMILIES.iter().copied().flatten();
+    lowerings.flat_map(|lowering| lowering.ops.iter().map(move |&op| (op, lowering))).collect()
+});
+
+pub(super) fn lowering(op: &str) -> Option<&'static Lowering> {
+    BY_OP.get(op).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lowerings_belong_to_real_ops_and_each_op_has_one() {
+        let ops: Vec<_> = FAMILIES.iter().copied().flatten().flat_map(|lowering| lowering.ops).collect();
+        assert_eq!(ops.len(), BY_OP.len(), "an op is listed twice");
+        assert_eq!(ops.iter().find(|op| crate::ops::lookup(op).is_none()), None);
+    }
+}

@@ -1,0 +1,96 @@
+//! Writes a graph in any format.
+//!
+//! For a runtime that knows nothing of TensorFlow, the graph is lowered to a small typed program, which a few passes improve and a back end writes.
+
+mod borders;
+mod check;
+mod format;
+mod lower;
+mod onnx;
+mod passes;
+mod source;
+
+use std::path::Path;
+
+pub(crate) use self::check::Lowered;
+pub use self::format::OutputFormat;
+use self::onnx::Onnx;
+use self::source::Source;
+use crate::graph::Graph;
+use crate::{Error, Log, Result, io};
+
+/// How a graph is exported.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ExportOptions {
+    /// ONNX's opset, from 13 to 21. Default: 17, or the lowest above it that the model needs.
+    pub onnx_opset: Option<u32>,
+    /// The images among the inputs that the exported model takes with their channels first.
+    pub inputs_as_nchw: Vec<String>,
+    /// The images among the outputs that it gives so.
+    pub outputs_as_nchw: Vec<String>,
+}
+
+impl ExportOptions {
+    /// Refuses the options that are out of range or have no meaning for `format`.
+    pub fn check(&self, format: OutputFormat) -> Result<()> {
+        if self.onnx_opset.is_some() && format != OutputFormat::Onnx {
+            return Err(Error::Usage("--onnx_opset is for ONNX; give the file a name that ends in `.onnx`".into()));
+        }
+        let transposes = !(self.inputs_as_nchw.is_empty() && self.outputs_as_nchw.is_empty());
+        if transposes && matches!(format, OutputFormat::Binary | OutputFormat::Text) {
+            return Err(Error::Usage(
+                "--inputs_as_nchw and --outputs_as_nchw are not for a GraphDef; write an `.onnx`".into(),
+            ));
+        }
+        self.onnx_opset.map_or(Ok(()), onnx::check_opset)
+    }
+}
+
+/// A graph in some format, ready to be written. Its weights still point into the graph's.
+pub struct Export<'g>(Target<'g>);
+
+enum Target<'g> {
+    GraphDef(&'g Graph, io::Format),
+    Onnx(Box<Source>, Box<Onnx>),
+}
+
+impl<'g> Export<'g> {
+    /// An error lists every node that the format cannot express.
+    pub fn new(graph: &'g Graph, format: OutputFormat, options: &ExportOptions, log: &mut Log) -> Result<Self> {
+        options.check(format)?;
+        Ok(Self(match format {
+            OutputFormat::Binary => Target::GraphDef(graph, io::Format::Binary),
+            OutputFormat::Text => Target::GraphDef(graph, io::Format::Text),
+            OutputFormat::Onnx => {
+                let source = Source::new(graph, options, log)?;
+                let model = Onnx::new(&source, options, log)?;
+                Target::Onnx(source.into(), model.into())
+            }
+        }))
+    }
+
+    /// Writes it whole or not at all. Past 2 GiB, an ONNX model's weights go to `path` with `.data` added.
+    pub fn write(&self, path: &Path, warnings: &mut Vec<String>) -> Result<()> {
+        match &self.0 {
+            Target::GraphDef(graph, format) => io::write_graph(graph, path, *format, warnings),
+            Target::Onnx(_, model) => model.write(path),
+        }
+    }
+
+    /// What [`Self::write`] puts in its file, if one file holds it all.
+    pub fn to_bytes(&self, warnings: &mut Vec<String>) -> Result<Vec<u8>> {
+        match &self.0 {
+            Target::GraphDef(graph, format) => io::graph_to_bytes(graph, *format, warnings),
+            Target::Onnx(_, model) => model.to_bytes(),
+        }
+    }
+
+    /// The program that is written and the graph that it was lowered from, unless the graph itself is written.
+    pub(crate) fn lowered(&self) -> Option<Lowered<'_>> {
+        match &self.0 {
+            Target::GraphDef(..) => None,
+            Target::Onnx(source, model) => Some(Lowered { source, program: &model.program }),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Passes that both back ends use.
+
+pub(super) mod layout;
+pub(super) mod scans;

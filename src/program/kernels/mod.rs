@@ -1,0 +1,289 @@
+//! Computes each primitive with TensorFlow's kernels, for folding and for `--verify`.
+
+mod elementwise;
+mod image;
+
+use super::{Binary, Combine, PadMode, Primitive, Reduction};
+use crate::ops::cast::cast;
+use crate::ops::{Fact, Operation, copy};
+use crate::support::HashMap;
+use crate::tensor::{Constant, DType, Tensor, TensorResult};
+use elementwise::binary;
+
+/// The values of a constant, with quantized types as the integers that store them.
+pub(super) fn plain_tensor(constant: &Constant) -> TensorResult<Tensor> {
+    constant.to_tensor()?.with_dtype(constant.dtype().storage())
+}
+
+/// The op with the attributes that follow from its inputs.
+fn typed(op: impl Into<Operation>, inputs: &[Tensor]) -> Operation {
+    let mut op = op.into();
+    let arguments = op.info().map_or(&[][..], |info| &info.signature.input_arg);
+    let listed = (inputs.len() + 1).saturating_sub(arguments.len());
+    let mut rest = inputs;
+    for argument in arguments {
+        if let Some(first) = rest.first().filter(|_| !argument.type_attr.is_empty()) {
+            op = op.with(&argument.type_attr, first.dtype());
+        }
+        if argument.number_attr.is_empty() {
+            rest = rest.get(1..).unwrap_or_default();
+        } else {
+            op = op.with(&argument.number_attr, listed as i64);
+            rest = &rest[listed..];
+        }
+    }
+    op
+}
+
+fn call_all(op: impl Into<Operation>, inputs: &[&Tensor]) -> TensorResult<Vec<Tensor>> {
+    let inputs: Vec<_> = inputs.iter().copied().cloned().collect();
+    typed(op, &inputs).evaluate(&inputs)
+}
+
+fn call(op: impl Into<Operation>, inputs: &[&Tensor]) -> TensorResult<Tensor> {
+    Ok(call_all(op, inputs)?.swap_remove(0))
+}
+
+fn int(number: usize) -> Tensor {
+    Tensor::scalar(number as i32)
+}
+
+fn ints(numbers: &[usize]) -> Tensor {
+    Tensor::vector(numbers.iter().map(|&number| number as i32).collect())
+}
+
+/// A primitive on tensors that holds no block and draws nothing. The builder has checked the inputs' types.
+pub(super) fn evaluate(primitive: &Primitive, inputs: &[Tensor]) -> TensorResult<Vec<Tensor>> {
+    let all: Vec<_> = inputs.iter().collect();
+    let x = all[0];
+    let indices = |tensor: &Tensor| cast(tensor, DType::INT64);
+    Ok(vec![match primitive {
+        Primitive::Unary(kind) => elementwise::unary(*kind, x)?,
+        Primitive::Binary(kind) => binary(*kind, x, all[1])?,
+        Primitive::Select => call("SelectV2", &all)?,
+        Primitive::Cast(dtype) => cast(x, *dtype)?,
+        Primitive::Dequantize { axis } => dequantize(x, all[1], all[2], *axis)?,
+        Primitive::Reduce { kind, axes, keep_dims } => reduce(*kind, x, axes, *keep_dims)?,
+        Primitive::ArgMax { axis, smallest } => call(if *smallest { "ArgMin" } else { "ArgMax" }, &[x, &int(*axis)])?,
+        Primitive::CumSum { axis, exclusive, reverse } => {
+            call(Operation::new("Cumsum").with("exclusive", *exclusive).with("reverse", *reverse), &[x, &int(*axis)])?
+        }
+        Primitive::TopK => {
+            let found = call_all("TopKV2", &[x, &cast(&all[1].reshaped(&[])?, DType::INT32)?])?;
+            return Ok(vec![found[0].clone(), indices(&found[1])?]);
+        }
+        Primitive::Softmax { axis, log } => {
+            let mut order: Vec<_> = (0..x.rank()).collect();
+            order.swap(*axis, x.rank() - 1);
+            let result = call(if *log { "LogSoftmax" } else { "Softmax" }, &[&copy::transpose(x, &order)?])?;
+            copy::transpose(&result, &order)?
+        }
+        Primitive::LayerNorm { axis, epsilon } => layer_norm(x, all[1], all[2], *axis, *epsilon)?,
+        Primitive::MatMul => {
+            let product = call("BatchMatMulV2", &all[..2])?;
+            all.get(2).map_or(Ok(product.clone()), |bias| binary(Binary::Add, &product, bias))?
+        }
+        Primitive::Determinant => determinants(x)?,
+        Primitive::Image(op, layout) => image::evaluate(op, *layout, inputs)?,
+        Primitive::Shape => indices(&ints(x.dims()))?,
+        Primitive::Split { axis, sizes } => {
+            ensure!(sizes.iter().sum::<usize>() == x.dims()[*axis], "the parts do not add up to {}", x.dims()[*axis]);
+            let starts = sizes.iter().scan(0, |next, size| Some(std::mem::replace(next, *next + size)));
+            return starts.zip(sizes).map(|(start, &size)| copy::along(x, *axis, start, size, 1)).collect();
+        }
+        Primitive::Range => call("Range", &all)?,
+        Primitive::NonZero => copy::transpose(&call("Where", &all)?, &[1, 0])?,
+        Primitive::Unique => return call_all(Operation::new("UniqueWithCounts").with("out_idx", DType::INT64), &all),
+        Primitive::SuppressBoxes => suppress_boxes(inputs)?,
+        Primitive::Lookup { keys, values, default } => look_up(x, keys, values, default)?,
+        _ => moved(primitive, &all)?,
+    }])
+}
+
+fn moved(primitive: &Primitive, inputs: &[&Tensor]) -> TensorResult<Tensor> {
+    let x = inputs[0];
+    match primitive {
+        Primitive::Reshape { kept } => {
+            let sizes = x.dims()[..*kept].iter().map(|&size| size as i64).chain(inputs[1].to_i64s()?);
+            call("Reshape", &[x, &Tensor::vector(sizes.collect())])
+        }
+        Primitive::Squeeze(axes) => {
+            let kept = (0..x.rank()).filter(|axis| !axes.contains(axis));
+            x.reshaped(&kept.map(|axis| x.dims()[axis]).collect::<Vec<_>>())
+        }
+        Primitive::Unsqueeze(axes) => {
+            let mut dims = x.dims().to_vec();
+            axes.iter().for_each(|&axis| dims.insert(axis, 1));
+            x.reshaped(&dims)
+        }
+        Primitive::Transpose(order) => copy::transpose(x, order),
+        Primitive::Concat(axis) => call("ConcatV2", &[inputs, &[&int(*axis)]].concat()),
+        Primitive::Slice { axes, steps } => {
+            let (mut result, starts, ends) = (x.clone(), inputs[1].to_i64s()?, inputs[2].to_i64s()?);
+            for (at, &axis) in axes.iter().enumerate() {
+                let (first, count) = slice_bounds(x.dims()[axis], starts[at], ends[at], steps[at]);
+                result = copy::along(&result, axis, first, count, if count > 1 { steps[at] as isize } else { 1 })?;
+            }
+            Ok(result)
+        }
+        Primitive::Pad(mode) => {
+            let amounts = copy::transpose(&inputs[1].reshaped(&[2, x.rank()])?, &[1, 0])?;
+            match mode {
+                PadMode::Constant => call("PadV2", &[x, &amounts, inputs[2]]),
+                PadMode::Reflect => call(Operation::new("MirrorPad").with("mode", "REFLECT"), &[x, &amounts]),
+            }
+        }
+        Primitive::Expand => {
+            let sizes = call("BroadcastArgs", &[&cast(&ints(x.dims()), DType::INT64)?, inputs[1]])?;
+            call("BroadcastTo", &[x, &sizes])
+        }
+        Primitive::Tile => call("Tile", inputs),
+        Primitive::Gather(axis) => call("GatherV2", &[x, inputs[1], &int(*axis)]),
+        Primitive::GatherElements(axis) => gather_elements(x, inputs[1], *axis),
+        Primitive::GatherNd { batch_dims } => {
+            let (dims, last) = (inputs[1].dims(), inputs[1].rank() - 1);
+            let places = [&dims[..last], &[1]].concat();
+            let batches = (0..*batch_dims).map(|axis| coordinates(&places, axis)).collect::<TensorResult<Vec<_>>>()?;
+            call("GatherNd", &[x, &copy::concat(&batches.iter().chain([inputs[1]]).collect::<Vec<_>>(), last)?])
+        }
+        Primitive::ScatterNd(combine) => match combine {
+            Combine::Replace => call("TensorScatterUpdate", inputs),
+            Combine::Add => call("TensorScatterAdd", inputs),
+            Combine::Max => call("TensorScatterMax", inputs),
+            Combine::Min => call("TensorScatterMin", inputs),
+            Combine::Mul => scatter_products(x, inputs[1], inputs[2]),
+        },
+        _ => fail!("{primitive:?} has no kernel"),
+    }
+}
+
+/// The first element and the number of elements that a slice takes from an axis of this size.
+pub(crate) fn slice_bounds(size: usize, start: i64, end: i64, step: i64) -> (usize, usize) {
+    let (size, step) = (size as i128, i128::from(step));
+    let from_start = |index: i64| if index < 0 { i128::from(index) + size } else { index.into() };
+    let (first, distance) = if size == 0 {
+        (0, 0)
+    } else if step > 0 {
+        let first = from_start(start).clamp(0, size);
+        (first, from_start(end).clamp(0, size) - first)
+    } else {
+        let first = from_start(start).clamp(0, size - 1);
+        (first, first - from_start(end).clamp(-1, size - 1))
+    };
+    if distance > 0 { (first as usize, (distance as u128).div_ceil(step.unsigned_abs()) as usize) } else { (0, 0) }
+}
+
+/// The length of a range from its start, limit and step.
+pub(super) fn range_len(bounds: &[Tensor]) -> Option<usize> {
+    let facts: Vec<_> = bounds.iter().cloned().map(Fact::constant).collect();
+    typed("Range", bounds).infer(&facts).first()?.shape.dim(0)
+}
+
+/// A tensor of these sizes in which each element is its own coordinate on `axis`.
+fn coordinates(dims: &[usize], axis: usize) -> TensorResult<Tensor> {
+    let mut along = vec![1; dims.len()];
+    along[axis] = dims[axis];
+    copy::broadcast_to(&Tensor::new(&along, (0..dims[axis] as i64).collect())?, dims)
+}
+
+fn gather_elements(x: &Tensor, indices: &Tensor, axis: usize) -> TensorResult<Tensor> {
+    let dims = [indices.dims(), &[1]].concat();
+    let coordinate =
+        |of| if of == axis { cast(indices, DType::INT64)?.reshaped(&dims) } else { coordinates(&dims, of) };
+    let all = (0..x.rank()).map(coordinate).collect::<TensorResult<Vec<_>>>()?;
+    call("GatherNd", &[x, &copy::concat(&all.iter().collect::<Vec<_>>(), x.rank())?])
+}
+
+fn scatter_products(x: &Tensor, indices: &Tensor, updates: &Tensor) -> TensorResult<Tensor> {
+    let (indexed, rest) = x.dims().split_at(indices.dims()[indices.rank() - 1]);
+    let count = indexed.iter().product();
+    let rows = call("GatherNd", &[&Tensor::new(indexed, (0..count as i64).collect())?, indices])?;
+    let updates = updates.reshaped(&[&[rows.len()], rest].concat())?;
+    let products = call("UnsortedSegmentProd", &[&updates, &rows.reshaped(&[rows.len()])?, &int(count)])?;
+    binary(Binary::Mul, x, &products.reshaped(x.dims())?)
+}
+
+fn dequantize(stored: &Tensor, scale: &Tensor, zero: &Tensor, axis: usize) -> TensorResult<Tensor> {
+    let along = |setting: &Tensor| {
+        let trailing = if setting.rank() == 0 { 0 } else { stored.rank() - axis - 1 };
+        cast(setting, scale.dtype())?.reshaped(&[setting.dims(), &vec![1; trailing]].concat())
+    };
+    binary(Binary::Mul, &binary(Binary::Sub, &cast(stored, scale.dtype())?, &along(zero)?)?, &along(scale)?)
+}
+
+fn reduce(kind: Reduction, x: &Tensor, axes: &[usize], keep_dims: bool) -> TensorResult<Tensor> {
+    let op = match kind {
+        Reduction::Sum => "Sum",
+        Reduction::Mean => "Mean",
+        Reduction::Prod => "Prod",
+        Reduction::Max => "Max",
+        Reduction::Min => "Min",
+    };
+    call(Operation::new(op).with("keep_dims", keep_dims), &[x, &ints(axes)])
+}
+
+fn layer_norm(x: &Tensor, scale: &Tensor, shift: &Tensor, axis: usize, epsilon: f32) -> TensorResult<Tensor> {
+    let (mut values, scale, shift) = (x.to_f64s()?, scale.to_f64s()?, shift.to_f64s()?);
+    let len: usize = x.dims()[axis..].iter().product();
+    ensure!(scale.len() == len && shift.len() == len, "the scale and the shift must have {len} elements");
+    for group in values.chunks_mut(len.max(1)) {
+        let mean = group.iter().sum::<f64>() / len as f64;
+        let variance = group.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / len as f64;
+        let deviation = (variance + f64::from(epsilon)).sqrt();
+        for (at, value) in group.iter_mut().enumerate() {
+            *value = (*value - mean) / deviation * scale[at] + shift[at];
+        }
+    }
+    Tensor::from_f64s(x.dtype(), x.dims(), &values)
+}
+
+fn determinants(x: &Tensor) -> TensorResult<Tensor> {
+    let (batch, size) = (&x.dims()[..x.rank() - 2], x.dims()[x.rank() - 1]);
+    ensure!(x.dims()[x.rank() - 2] == size, "the matrices are not square");
+    let mut values = x.to_f64s()?;
+    let mut results = vec![1.0; batch.iter().product()];
+    for (matrix, result) in values.chunks_mut((size * size).max(1)).zip(&mut results) {
+        for column in 0..size {
+            let weight = |&row: &usize| matrix[row * size + column].abs();
+            let pivot = (column..size).max_by(|a, b| weight(a).total_cmp(&weight(b))).unwrap_or(column);
+            (0..size).for_each(|at| matrix.swap(column * size + at, pivot * size + at));
+            let lead = matrix[column * size + column];
+            *result *= if pivot == column { lead } else { -lead };
+            for row in (column + 1..size).take_while(|_| lead != 0.0) {
+                let factor = matrix[row * size + column] / lead;
+                (column..size).for_each(|at| matrix[row * size + at] -= factor * matrix[column * size + at]);
+            }
+        }
+    }
+    Tensor::from_f64s(x.dtype(), batch, &results)
+}
+
+fn suppress_boxes(inputs: &[Tensor]) -> TensorResult<Tensor> {
+    let [boxes, scores, most, overlap, least_score] = inputs else { fail!("an input is missing") };
+    let most = int(most.to_i64()?.clamp(0, i32::MAX.into()) as usize);
+    let (overlap, least_score) = (overlap.reshaped(&[])?, least_score.reshaped(&[])?);
+    let row = |tensor: &Tensor, index| copy::along(tensor, 0, index, 1, 1)?.reshaped(&tensor.dims()[1..]);
+    ensure!(boxes.dims()[0] == scores.dims()[0], "the boxes and the scores have different batches");
+    let mut rows = Vec::new();
+    for batch in 0..scores.dims()[0] {
+        let (boxes, scores) = (row(boxes, batch)?, row(scores, batch)?);
+        for class in 0..scores.dims()[0] {
+            let kept = call("NonMaxSuppressionV3", &[&boxes, &row(&scores, class)?, &most, &overlap, &least_score])?;
+            rows.extend(kept.to_i64s()?.into_iter().flat_map(|index| [batch as i64, class as i64, index]));
+        }
+    }
+    Tensor::new(&[rows.len() / 3, 3], rows)
+}
+
+fn look_up(x: &Tensor, keys: &Constant, values: &Constant, default: &Constant) -> TensorResult<Tensor> {
+    let words = |tensor: &Tensor| -> TensorResult<Vec<Vec<u8>>> {
+        match tensor.dtype().size() {
+            Some(size) => Ok(tensor.as_bytes()?.chunks(size).map(Vec::from).collect()),
+            None => Ok(tensor.values::<bytes::Bytes>()?.iter().map(|word| word.to_vec()).collect()),
+        }
+    };
+    let places: HashMap<_, _> = words(&keys.to_tensor()?)?.into_iter().zip(0_i64..).collect();
+    let found = words(x)?.iter().map(|key| places.get(key).copied().unwrap_or(keys.len() as i64)).collect();
+    let choices = copy::concat(&[&values.to_tensor()?, &default.to_tensor()?.reshaped(&[1])?], 0)?;
+    call("GatherV2", &[&choices, &Tensor::new(x.dims(), found)?, &int(0)])
+}
