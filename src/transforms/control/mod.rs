@@ -2,9 +2,13 @@
 
 mod arrays;
 mod frames;
+mod lists;
 mod raise;
+mod unroll;
 
+pub(crate) use lists::rules as list_rules;
 pub(crate) use raise::raise;
+pub(crate) use unroll::remove_short_loops;
 
 use super::Group;
 use crate::analysis::Scope;
@@ -15,7 +19,7 @@ use crate::pattern::View;
 pub(super) const GROUP: Group = Group {
     title: "Conds and loops",
     about: "For a consumer that takes only TensorFlow 2's control flow, or none. Neither changes what the graph computes.",
-    transforms: &[raise::TRANSFORM],
+    transforms: &[raise::TRANSFORM, unroll::TRANSFORM],
 };
 
 /// Why a cond, a loop or an array must stay as it is.
