@@ -10,14 +10,15 @@ use crate::analysis::evident_inputs;
 use crate::graph::Graph;
 use crate::pattern::{Rule, settle, sweep, sweep_and_then};
 use crate::transforms::interface::strip_unused_nodes::strip;
-use crate::transforms::{Args, Transform};
+use crate::transforms::{Args, Transform, control};
 use crate::{Log, Result};
 
 pub(super) const TRANSFORM: Transform = Transform::new(
     "optimize_for_inference",
     "Every safe clean-up, until none is left: strip_unused_nodes, repair_frozen_graph, inline_partitionedcall, \
      fold_switches, remove_pass_through, fold_constants, remove_dropout, both batch norm folds, simplify_arithmetic \
-     and merge_duplicate_nodes. Quantized weights stay quantized, and no flag's value is guessed.",
+     and merge_duplicate_nodes. It also removes loops that run once or never, and tells lists their sizes. \
+     Quantized weights stay quantized, and no flag's value is guessed.",
     run,
 );
 
@@ -59,6 +60,7 @@ fn clean(body: &mut Graph, rules: &[Rule], log: &mut Log) -> Result<()> {
                 }
             })?;
         }
+        control::remove_short_loops(body);
         remove_pass_through::remove_placement(body);
         merge_duplicates(body)
     })
@@ -72,6 +74,7 @@ fn rules<'a>(folding: &'a Folding) -> Vec<Rule<'a>> {
     rules.extend(folding.rules());
     rules.extend([remove_dropout::rule(), fold_batch_norms::fused_rule(), fold_batch_norms::unfused_rule()]);
     rules.extend(simplify_arithmetic::rules());
+    rules.extend(control::list_rules());
     rules
 }
 

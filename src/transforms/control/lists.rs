@@ -7,7 +7,7 @@ use crate::graph::{Node, Port};
 use crate::ops::Attr;
 use crate::ops::copy::zeros;
 use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, Value, View};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Shape, Tensor};
 use contents::{Contents, Item};
 
 /// The ops that read a list and give none.
@@ -20,17 +20,36 @@ const READS: &[&str] = &[
     "TensorListLength",
 ];
 
+/// The ops that give a list whose [`Contents`] can be followed.
+const WRITES: &[&str] = &[
+    "EmptyTensorList",
+    "TensorListReserve",
+    "TensorListFromTensor",
+    "TensorListScatter",
+    "TensorListScatterV2",
+    "TensorListScatterIntoExistingList",
+    "TensorListSetItem",
+    "TensorListPushBack",
+];
+
 /// Dissolving adds a node for each item that no op of its own has written. Past this many, the list is cheaper.
 const MOST_UNWRITTEN: usize = 256;
 /// No larger constant is made for an item that is not set.
 const MOST_ZEROS: usize = 1 << 16;
 
-pub(crate) fn rules() -> [Rule<'static>; 2] {
-    [dissolving_rule(), sizes::rule()]
+pub(crate) fn rules() -> impl Iterator<Item = Rule<'static>> {
+    dissolving_rules().into_iter().chain([sizes::rule()])
 }
 
-pub(super) fn dissolving_rule() -> Rule<'static> {
-    Rule::new("list reads", Pattern::ops(READS), dissolve)
+pub(super) fn dissolving_rules() -> [Rule<'static>; 2] {
+    [Rule::new("list reads", Pattern::ops(READS), dissolve), Rule::new("lists", Pattern::ops(WRITES), drop_unread)]
+}
+
+/// A list that nothing reads any more may still be waited for, since it came after an effect or in a branch.
+fn drop_unread(view: View, found: &Match) -> Result<Rewrite, Skip> {
+    let node = &view[found.root()];
+    (node.uses().is_empty() && node.use_count() > 0 && !node.is_pinned()).or_skip()?;
+    Ok(Rewrite::replace(found.root(), NewNode::new("NoOp")))
 }
 
 fn dissolve(view: View, found: &Match) -> Result<Rewrite, Skip> {
@@ -87,10 +106,11 @@ impl Reader<'_> {
 
     /// Zeros of the output's shape, less its first `skipped` axes.
     fn zeros(&self, skipped: usize) -> Result<Value, Skip> {
-        let shape = self.view.shape(self.output);
+        let whole = self.view.shape(self.output);
+        let shape = whole.dims().map_or(Shape::UNKNOWN, |dims| Shape::new(dims.iter().skip(skipped).copied()));
         let fits = shape.element_count().is_some_and(|count| count <= MOST_ZEROS);
         Skip::unless(fits, "an item is not set, and its shape is large or not known")?;
-        Ok(zeros(self.dtype, shape.sizes().or_skip()?.get(skipped..).or_skip()?)?.into())
+        Ok(zeros(self.dtype, &shape.sizes().or_skip()?)?.into())
     }
 
     fn item(&self, index: usize) -> Result<Value, Skip> {

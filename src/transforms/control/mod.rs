@@ -4,6 +4,8 @@ mod arrays;
 mod frames;
 mod lists;
 mod raise;
+#[cfg(test)]
+mod tests;
 mod unroll;
 
 pub(crate) use lists::rules as list_rules;

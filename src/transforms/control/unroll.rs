@@ -4,8 +4,6 @@ mod count;
 mod frames;
 mod functions;
 
-use std::ops::Range;
-
 use super::{Obstacle, lists, require};
 use crate::graph::{Flow, Graph, Library, Node, NodeId};
 use crate::ops::{Attr, Control};
@@ -68,15 +66,17 @@ impl Budget {
 /// What one look at a body's loops has done.
 #[derive(Default)]
 struct Round {
-    /// The nodes that were a loop's own, and now only pass values on or call its body.
+    /// The nodes that were a loop's, and may now only pass values on.
     edited: HashSet<NodeId>,
-    /// The indices of the new nodes.
-    added: Range<usize>,
+    /// The calls of a `While`'s body, one for each pass.
+    calls: HashSet<NodeId>,
+    /// The index of the first new node.
+    first_added: usize,
     left: Vec<(String, Obstacle)>,
 }
 
 fn unroll_body(graph: &mut Graph, budget: &mut Budget) -> Round {
-    let mut round = Round { added: graph.id_bound()..usize::MAX, ..Round::default() };
+    let mut round = Round { first_added: graph.id_bound(), ..Round::default() };
     let (mut whiles, mut has_frames) = (Vec::new(), false);
     for (id, node) in graph.nodes().filter(|(_, node)| !node.operation().is_pure()) {
         has_frames |= node.is(Flow::LoopCond);
@@ -97,14 +97,14 @@ fn unroll_body(graph: &mut Graph, budget: &mut Budget) -> Round {
 fn tidy(graph: &mut Graph, round: &Round) -> Result<()> {
     let joint = Rule::new("passes", Pattern::any(), |view, found| {
         let (id, node) = (found.root(), &view[found.root()]);
-        (round.edited.contains(&id) || round.added.contains(&id.index())).or_skip()?;
         if matches!(node.op(), "Identity" | "IdentityN") {
+            (round.edited.contains(&id) || round.calls.contains(&id) || id.index() >= round.first_added).or_skip()?;
             return Ok(Rewrite::forward_each(id, node.inputs().map(|input| Some(input.into()))));
         }
-        round.edited.contains(&id).or_skip()?;
+        round.calls.contains(&id).or_skip()?;
         Ok(Rewrite::inline(id, view.library().callee(node).or_skip()?, node.inputs()))
     });
-    let rules = [joint, lists::dissolving_rule()];
+    let rules: Vec<_> = [joint].into_iter().chain(lists::dissolving_rules()).collect();
     settle(graph, &mut Log::default(), |graph, log| sweep(graph, &rules, log))
 }
 

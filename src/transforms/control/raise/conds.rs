@@ -46,6 +46,7 @@ impl Raiser<'_, '_> {
         if self.collapse_lone_merge(merge) {
             return;
         }
+        while self.merged_test(merge).is_none() && self.merge_innermost_first(merge) {}
         let Some(test) = self.merged_test(merge) else {
             let obstacle = "the inputs of this Merge are not the branches of one cond, or conds nest too deep";
             self.left.add(obstacle, self.graph[merge].name());
@@ -77,6 +78,30 @@ impl Raiser<'_, '_> {
             self.graph.set_operation(merge, Operation::new("Identity").with("T", dtype));
         }
         self.regions.place(self.graph, merge, region);
+        true
+    }
+
+    /// Where one `Merge` ends several nested conds, gives the innermost a `Merge` of its own. Says whether it did.
+    fn merge_innermost_first(&mut self, merge: NodeId) -> bool {
+        let (node, regions) = (&self.graph[merge], &self.regions);
+        let test_of = |&input: &Port| regions.branch(regions.of_port(input)).map(|(test, _)| test);
+        let deepest = node.inputs().max_by_key(|&input| regions.depth(regions.of_port(input)));
+        let Some(test) = deepest.as_ref().and_then(test_of) else { return false };
+        let (inner, mut outer): (Vec<_>, Vec<_>) = node.inputs().partition(|input| test_of(input) == Some(test));
+        if outer.is_empty() || inner.len() != test.branches as usize || tells_live_input(self.graph, merge) {
+            return false;
+        }
+        let operation = node.operation().clone().with("N", inner.len() as i64);
+        let inner = self.graph.add(&format!("{}/inner", node.name()), operation, inner);
+        if self.merged_test(inner).is_none() {
+            self.graph.remove(inner);
+            return false;
+        }
+        outer.push(inner.into());
+        self.graph.operation_mut(merge).attrs_mut().set("N", outer.len() as i64);
+        self.graph.set_inputs(merge, outer);
+        self.visit_merge(inner);
+        self.finish_cond(test, None);
         true
     }
 
@@ -173,8 +198,16 @@ impl Raiser<'_, '_> {
             if let (Some([data, predicate]), true) = (node.exact_inputs(), self.regions.test(port.node) == Some(test)) {
                 require(!node.is_pinned(), PINNED)?;
                 border.controls.extend(node.controls());
-                predicates.insert(behind_identities(graph, predicate));
-                outside = data;
+                let predicate = behind_identities(graph, predicate);
+                predicates.insert(predicate);
+                outside = behind_identities(graph, data);
+                // A pivot switches the predicate itself, whose value the branch tells.
+                if outside == predicate
+                    && let Some(value) = test.value_in(port.index)
+                {
+                    border.fix(port, value.into());
+                    continue;
+                }
             }
             border.capture(graph, port, outside, self.dtype(port)?);
         }

@@ -48,11 +48,16 @@ impl Border {
         self.arguments.push((outside, dtype));
     }
 
+    /// Has `inside` stand for a constant.
+    pub fn fix(&mut self, inside: Port, value: Constant) {
+        self.sources.insert(inside, Source::Constant(value));
+    }
+
     /// Has `inside` stand for the value of `outside`.
     pub fn capture(&mut self, graph: &Graph, inside: Port, outside: Port, dtype: DType) {
         if let Some(value) = small_constant(&graph[outside.node]) {
             self.controls.extend(graph[outside.node].controls());
-            self.sources.insert(inside, Source::Constant(value));
+            self.fix(inside, value);
         } else if let Some(&number) = self.numbers.get(&outside) {
             self.sources.insert(inside, Source::Argument(number));
         } else {

@@ -6,7 +6,7 @@
 use crate::graph::{Flow, Graph, NodeId, Port};
 use crate::ops::Chooser;
 use crate::support::{HashMap, limits};
-use crate::tensor::DType;
+use crate::tensor::{DType, Tensor};
 use crate::transforms::control::frames::is_invariant;
 
 /// Nothing this deep can be raised, and stopping here keeps the search for an ancestor short.
@@ -30,6 +30,14 @@ pub(super) struct Test {
 impl Test {
     pub fn steers_loop(self, graph: &Graph) -> bool {
         graph.get(self.predicate.node).is_some_and(|node| node.is(Flow::LoopCond))
+    }
+
+    /// The predicate's value in a branch. The last of a `_SwitchN` takes any index that is out of range.
+    pub fn value_in(self, taken: u32) -> Option<Tensor> {
+        match self.chooser() {
+            Chooser::Predicate => Some(Tensor::scalar(taken == 1)),
+            Chooser::Index => (taken + 1 < self.branches).then(|| Tensor::scalar(taken as i32)),
+        }
     }
 
     pub fn chooser(self) -> Chooser {
@@ -98,6 +106,10 @@ impl Regions {
     /// The test and the outcome that make a region live.
     pub fn branch(&self, region: Region) -> Option<(Test, u32)> {
         self.entries[region.0].branch
+    }
+
+    pub fn depth(&self, region: Region) -> usize {
+        self.entries[region.0].depth
     }
 
     /// Whether `inner` is `outer` or lies in it.

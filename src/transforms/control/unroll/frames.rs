@@ -17,6 +17,7 @@ use crate::transforms::control::{Obstacle, arrays, is_stateful, require, scope_o
 struct Counted {
     parts: Loop,
     steps: usize,
+    members: Vec<NodeId>,
     switches: Vec<NodeId>,
     /// The `Enter`s that come after an effect, which every pass and result waited for through the condition.
     after_effects: Vec<NodeId>,
@@ -110,6 +111,7 @@ fn count_steps(
     require(is_regular, "the loop is entered from different branches")?;
     Ok(Counted {
         steps,
+        members: frame.members.clone(),
         switches: switches.into_iter().collect(),
         after_effects: enters.into_iter().filter(|&enter| view.place(enter).effects.is_some()).collect(),
         from_outer_branches: invariants.filter(|&enter| entered(enter) != outside).collect(),
@@ -171,7 +173,7 @@ fn unroll_loop(
     }
     budget.spend(*steps, pass.len())?;
     let mut touched = straighten(graph, counted);
-    round.edited.extend(touched.iter().copied().chain(parts.exits.iter().map(|&(exit, _)| exit)));
+    round.edited.extend(touched.iter().chain(&counted.members).chain(parts.exits.iter().map(|(exit, _)| exit)));
 
     // What each pass starts from, and what it waits for.
     let mut values: Vec<_> = parts.variables.iter().map(|variable| variable.enter).collect();

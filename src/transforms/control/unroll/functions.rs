@@ -85,7 +85,8 @@ fn chain_calls(graph: &mut Graph, id: NodeId, Counted { steps, body, dtypes, has
         if has_state {
             graph.add_control(id, earlier);
         }
-        round.edited.insert(earlier);
+        round.calls.insert(earlier);
     }
     graph.set_operation(id, call);
+    round.calls.insert(id);
 }
