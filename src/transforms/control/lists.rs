@@ -37,8 +37,9 @@ const MOST_UNWRITTEN: usize = 256;
 /// No larger constant is made for an item that is not set.
 const MOST_ZEROS: usize = 1 << 16;
 
-pub(crate) fn rules() -> impl Iterator<Item = Rule<'static>> {
-    dissolving_rules().into_iter().chain([sizes::rule()])
+pub(crate) fn rules() -> [Rule<'static>; 3] {
+    let [reads, unread] = dissolving_rules();
+    [reads, unread, sizes::rule()]
 }
 
 pub(super) fn dissolving_rules() -> [Rule<'static>; 2] {

@@ -9,6 +9,7 @@ use crate::graph::{Flow, Graph, Library, Node, NodeId};
 use crate::ops::{Attr, Control};
 use crate::pattern::{OrSkip, Pattern, Rewrite, Rule, settle, sweep};
 use crate::support::HashSet;
+use crate::tensor::DType;
 use crate::transforms::{Args, Kind, Param, Transform};
 use crate::{Log, Result};
 
@@ -98,7 +99,8 @@ fn tidy(graph: &mut Graph, round: &Round) -> Result<()> {
     let joint = Rule::new("passes", Pattern::any(), |view, found| {
         let (id, node) = (found.root(), &view[found.root()]);
         if matches!(node.op(), "Identity" | "IdentityN") {
-            (round.edited.contains(&id) || round.calls.contains(&id) || id.index() >= round.first_added).or_skip()?;
+            let passes_list = || view.dtype(id.into()) == Some(DType::VARIANT);
+            (round.edited.contains(&id) || id.index() >= round.first_added || passes_list()).or_skip()?;
             return Ok(Rewrite::forward_each(id, node.inputs().map(|input| Some(input.into()))));
         }
         round.calls.contains(&id).or_skip()?;

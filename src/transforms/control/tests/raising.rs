@@ -112,7 +112,7 @@ fn a_random_op_draws_the_same_numbers_once_raised() {
     let text = format!(
         "{SWITCH}
         size = Shape(switch:1)
-        cond/noise =  RandomUniform(size) dtype=float
+        cond/noise = RandomUniform(size) dtype=float
         cond/Merge = Merge(switch, cond/noise)
         y = Identity(cond/Merge)"
     );
@@ -154,7 +154,10 @@ fn a_growing_array_of_unequal_items_is_joined() {
     let joined = builder.op("TensorArrayConcatV3", &[&array, &results[0]], "dtype=float");
     let text = builder.finish(&joined);
     assert!(!has_old_style(&assert_same_values(RAISE, &text)));
-    assert_eq!(computing_ops(&assert_same_values("unroll_loops", &text)), "ConcatV2 ConcatV2 ConcatV2");
+    assert_eq!(
+        computing_ops(&assert_same_values("strip_unused_nodes unroll_loops", &text)),
+        "ConcatV2 ConcatV2 ConcatV2"
+    );
 }
 
 #[test]
