@@ -164,8 +164,9 @@ impl<'a> Machine<'a> {
         let function = match op.control() {
             Some(Control::Call(callee)) => self.named_function(&callee)?,
             Some(Control::Branch { chooser, branches }) if !inputs.is_empty() => {
-                let taken = taken_branch(chooser, &branches, &inputs.remove(0)).map_err(run_error)?;
-                self.named_function(taken)?
+                let choice = inputs.remove(0).into_tensor();
+                let taken = choice.and_then(|choice| chooser.pick(&choice, branches.len())).map_err(run_error)?;
+                self.named_function(&branches[taken])?
             }
             Some(Control::Loop { cond, body }) => return self.run_while(&cond, &body, inputs, &scope()),
             _ if op.info().is_none() && self.library.get(op.name()).is_some() => {
@@ -248,17 +249,6 @@ impl<'a> Machine<'a> {
     }
 }
 
-fn taken_branch<'f>(chooser: Chooser, branches: &'f [NameAttrList], choice: &Value) -> TensorResult<&'f NameAttrList> {
-    let index = match chooser {
-        Chooser::Predicate => Some(usize::from(choice.truth()?)),
-        Chooser::Index => usize::try_from(choice.tensor()?.to_i64()?).ok(),
-    };
-    let Some(taken) = index.and_then(|index| branches.get(index)).or(branches.last()) else {
-        fail!("it has no branch")
-    };
-    Ok(taken)
-}
-
 fn merge(inputs: Vec<Option<Value>>) -> TensorResult<Option<Vec<Option<Value>>>> {
     let mut live = inputs.into_iter().enumerate().filter_map(|(index, input)| Some((index, input?)));
     let Some((index, value)) = live.next() else { return Ok(None) };
@@ -273,7 +263,7 @@ fn switch(op: &Operation, inputs: Vec<Value>) -> TensorResult<Vec<Option<Value>>
     let choice = choice.tensor()?;
     ensure!(choice.rank() == 0, "expected a scalar to switch on, found the shape {:?}", choice.dims());
     let taken = match op.name() {
-        "_SwitchN" => usize::try_from(choice.to_i64()?).map_or(count - 1, |index| index.min(count - 1)),
+        "_SwitchN" => Chooser::Index.pick(choice, count)?,
         _ => choice.item::<bool>()?.into(),
     };
     let mut outputs = vec![None; count];

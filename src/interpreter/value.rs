@@ -2,6 +2,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::collections::Collection;
+use crate::ops::Chooser;
 use crate::tensor::{Tensor, TensorResult};
 
 /// What travels along an edge that is not dead.
@@ -41,13 +42,9 @@ impl Value {
         }
     }
 
-    /// How `If` and `While` read a condition: a scalar is true unless it is zero, anything else unless it is empty.
+    /// How `If` and `While` read a condition.
     pub fn truth(&self) -> TensorResult<bool> {
-        let tensor = self.tensor()?;
-        if tensor.rank() > 0 {
-            return Ok(!tensor.is_empty());
-        }
-        dispatch!(tensor.dtype(), T in any => Ok(tensor.item::<T>()? != T::default()))
+        Ok(Chooser::Predicate.pick(self.tensor()?, 2)? == 1)
     }
 }
 
