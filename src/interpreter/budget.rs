@@ -63,8 +63,8 @@ impl Budget {
     }
 
     /// For each node that is met, dead or alive.
-    pub fn spend_on_node(&mut self, inputs: usize, op: &Operation) -> TensorResult<()> {
-        self.spend(WORK_PER_NODE + WORK_PER_EDGE * (inputs + op.output_count().unwrap_or(0)) as u64)
+    pub fn spend_on_node(&mut self, edges: usize) -> TensorResult<()> {
+        self.spend(WORK_PER_NODE + WORK_PER_EDGE * edges as u64)
     }
 
     /// Before an op runs, so that one that would take too long does not start.

@@ -133,7 +133,7 @@ impl<'a> Machine<'a> {
 
     /// The node's outputs, each perhaps dead, or `None` if the node is.
     fn execute(&mut self, state: &mut Activation, node: &Instruction) -> Result<Option<Vec<Option<Value>>>> {
-        self.budget.spend_on_node(node.reads.len() + node.controls.len(), &node.operation).map_err(run_error)?;
+        self.budget.spend_on_node(node.edges).map_err(run_error)?;
         let inputs = node.reads.iter().map(|read| {
             let slot = &mut state.slots[read.slot];
             if read.is_last { slot.take() } else { slot.clone() }

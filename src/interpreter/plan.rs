@@ -24,6 +24,8 @@ pub(super) struct Instruction<'a> {
     pub controls: Vec<NodeId>,
     /// The outputs that something reads.
     pub writes: Vec<(usize, Slot)>,
+    /// The number of its inputs and outputs, read or not.
+    pub edges: usize,
 }
 
 impl Instruction<'_> {
@@ -64,8 +66,9 @@ impl<'a> Plan<'a> {
             let mut reads: Vec<_> = node.inputs().rev().map(&mut read).collect();
             reads.reverse();
             let (operation, controls) = (node.operation().clone(), cut.controls(id).collect());
+            let edges = reads.len() + node.control_count() + node.operation().output_count().unwrap_or(0);
             instructions
-                .insert(id, Instruction { node, operation, flow: node.flow(), reads, controls, writes: vec![] });
+                .insert(id, Instruction { node, operation, flow: node.flow(), reads, controls, writes: vec![], edges });
         }
 
         let mut invariant = HashSet::default();
