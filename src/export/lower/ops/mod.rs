@@ -1,6 +1,14 @@
 //! Each op's spelling in primitives, by family.
 
+mod blocks;
+mod compose;
+mod conv;
+mod normalize;
+mod pool;
+mod quantize;
+mod resize;
 mod source;
+mod window;
 
 use std::sync::LazyLock;
 
@@ -8,7 +16,16 @@ use super::list;
 use super::site::Lowering;
 use crate::support::HashMap;
 
-const FAMILIES: &[&[Lowering]] = &[list::LOWERINGS, source::LOWERINGS];
+const FAMILIES: &[&[Lowering]] = &[
+    list::LOWERINGS,
+    source::LOWERINGS,
+    blocks::LOWERINGS,
+    conv::LOWERINGS,
+    normalize::LOWERINGS,
+    pool::LOWERINGS,
+    quantize::LOWERINGS,
+    resize::LOWERINGS,
+];
 
 static BY_OP: LazyLock<HashMap<&str, &Lowering>> = LazyLock::new(|| {
     let lowerings = FAMILIES.iter().copied().flatten();
