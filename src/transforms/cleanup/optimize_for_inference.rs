@@ -63,7 +63,11 @@ fn clean(body: &mut Graph, rules: &[Rule], log: &mut Log) -> Result<()> {
         control::remove_short_loops(body);
         remove_pass_through::remove_placement(body);
         merge_duplicates(body)
-    })
+    })?;
+    if body.is_function_body() {
+        body.retain_needed([]);
+    }
+    Ok(())
 }
 
 /// In one sweep, so that each node is settled before its readers are looked at.

@@ -56,10 +56,14 @@ struct Budget {
 }
 
 impl Budget {
-    /// Pays for copies of a body of `size` nodes. The last pass takes the body itself.
+    /// What would be left after copies of a body of `size` nodes. The last pass takes the body itself.
+    fn left_after(&self, steps: usize, size: usize) -> Result<usize, Obstacle> {
+        let copies = steps.saturating_sub(1).saturating_mul(size);
+        self.nodes.checked_sub(copies).ok_or("its copies would be more than max_nodes")
+    }
+
     fn spend(&mut self, steps: usize, size: usize) -> Result<(), Obstacle> {
-        let left = self.nodes.checked_sub(steps.saturating_sub(1).saturating_mul(size));
-        self.nodes = left.ok_or("its copies would be more than max_nodes")?;
+        self.nodes = self.left_after(steps, size)?;
         Ok(())
     }
 }
@@ -107,7 +111,11 @@ fn tidy(graph: &mut Graph, round: &Round) -> Result<()> {
         Ok(Rewrite::inline(id, view.library().callee(node).or_skip()?, node.inputs()))
     });
     let rules: Vec<_> = [joint].into_iter().chain(lists::dissolving_rules()).collect();
-    settle(graph, &mut Log::default(), |graph, log| sweep(graph, &rules, log))
+    settle(graph, &mut Log::default(), |graph, log| sweep(graph, &rules, log))?;
+    if graph.is_function_body() {
+        graph.retain_needed([]);
+    }
+    Ok(())
 }
 
 /// Each copy of a random op with a seed would start that seed's numbers anew.

@@ -112,6 +112,27 @@ fn an_effect_before_the_count_still_runs() {
 }
 
 #[test]
+fn a_lowered_loop_stays_if_tensorflow_would_leave_out_its_effect() {
+    let text = |hint: &str| {
+        format!(
+            "x = Placeholder() dtype=float shape=shape[2]
+            go = bool[] {{true}}
+            loop = While(go, x) cond=@test body=@step {hint}
+            y = Identity(loop:1)
+            function test(go: bool, x) -> (go) {{
+            }}
+            function step(go: bool, x) -> (stop, sin) {{
+              stop = LogicalNot(go)
+              sin = Sin(x)
+              print = Print(x)
+            }}"
+        )
+    };
+    assert_eq!(computing_ops(&assert_same_values("unroll_loops", &text(""))), "Sin Print");
+    assert_eq!(loops(&run("unroll_loops", &text("_lower_using_switch_merge=true")).0), 1);
+}
+
+#[test]
 fn nested_loops_grow_no_further_than_the_budget() {
     fn nested(builder: &mut Builder, value: &Tensor, depth: usize) -> Tensor {
         if depth == 0 {

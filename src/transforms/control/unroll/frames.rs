@@ -23,6 +23,13 @@ struct Counted {
     after_effects: Vec<NodeId>,
     /// The invariants that are live even when the loop is not.
     from_outer_branches: Vec<NodeId>,
+    content: Content,
+}
+
+/// What a loop holds, with the loops inside it.
+#[derive(Clone, Copy, Default)]
+struct Content {
+    nodes: usize,
     has_state: bool,
 }
 
@@ -69,13 +76,16 @@ fn arrays_entering(graph: &Graph, enters: impl Iterator<Item = NodeId>) -> Vec<N
 /// Each loop by name, before those inside it.
 fn survey(graph: &Graph, most_steps: usize) -> Vec<(String, Result<Counted, Obstacle>)> {
     let (frames, analysis) = (Frames::of(graph), Analysis::default());
-    let mut has_state = vec![false; frames.all.len()];
+    let mut contents = vec![Content::default(); frames.all.len()];
     for (index, frame) in frames.all.iter().enumerate().rev() {
-        has_state[index] = frame.members.iter().any(|&id| is_stateful(&graph[id]))
-            || frame.children.iter().any(|&child| has_state[child]);
+        let inner = frame.children.iter().map(|&child| contents[child]);
+        contents[index] = Content {
+            nodes: frame.members.len() + inner.clone().map(|it| it.nodes).sum::<usize>(),
+            has_state: frame.members.iter().any(|&id| is_stateful(&graph[id])) || inner.clone().any(|it| it.has_state),
+        };
     }
     let named = |index: usize| {
-        let counted = count_steps(analysis.view(graph), &frames, index, &has_state, most_steps);
+        let counted = count_steps(analysis.view(graph), &frames, index, &contents, most_steps);
         (graph[frames.all[index].enters[0]].name().to_owned(), counted)
     };
     (0..frames.all.len()).map(named).collect()
@@ -85,7 +95,7 @@ fn count_steps(
     view: View,
     frames: &Frames,
     index: usize,
-    has_state: &[bool],
+    contents: &[Content],
     most: usize,
 ) -> Result<Counted, Obstacle> {
     let (graph, frame) = (&*view, &frames.all[index]);
@@ -101,7 +111,8 @@ fn count_steps(
     let in_body = body_nodes(graph, frames, index, &switches);
     let is_plain = |merge: NodeId| graph.readers(merge.port(1)).next().is_none();
     require(variables.clone().all(|it| in_body.contains(&it.next) && is_plain(it.merge)), IRREGULAR_LOOP)?;
-    let holds_state = |id: NodeId| is_stateful(&graph[id]) || frames.left_by(id).is_some_and(|inner| has_state[inner]);
+    let holds_state =
+        |id: NodeId| is_stateful(&graph[id]) || frames.left_by(id).is_some_and(|inner| contents[inner].has_state);
     require(frame.members.iter().all(|&id| in_body.contains(&id) || !holds_state(id)), STATEFUL_CONDITION)?;
 
     let entered = |enter: NodeId| scope_of(view, graph[enter].inputs(), graph[enter].controls());
@@ -115,7 +126,7 @@ fn count_steps(
         switches: switches.into_iter().collect(),
         after_effects: enters.into_iter().filter(|&enter| view.place(enter).effects.is_some()).collect(),
         from_outer_branches: invariants.filter(|&enter| entered(enter) != outside).collect(),
-        has_state: has_state[index],
+        content: contents[index],
         parts,
     })
 }
@@ -166,7 +177,8 @@ fn unroll_loop(
     round: &mut Round,
 ) -> Result<Vec<NodeId>, Obstacle> {
     let Counted { parts, steps, .. } = counted;
-    // One pass needs no list of its nodes, which keeps a deep nest of such loops linear.
+    // A deep nest stays linear, as no list of nodes is made for a loop that is too large or runs once.
+    budget.left_after(*steps, counted.content.nodes)?;
     let mut pass = if *steps == 1 { IndexSet::default() } else { inside(graph, parts) };
     if *steps > 1 {
         check_copyable(graph.library(), pass.iter().map(|&id| &graph[id]))?;
@@ -178,7 +190,7 @@ fn unroll_loop(
     // What each pass starts from, and what it waits for.
     let mut values: Vec<_> = parts.variables.iter().map(|variable| variable.enter).collect();
     let mut waits = counted.after_effects.clone();
-    let gate = (*steps > 0 && (counted.has_state || !waits.is_empty())).then(|| add_gate(graph, counted));
+    let gate = (*steps > 0 && (counted.content.has_state || !waits.is_empty())).then(|| add_gate(graph, counted));
     pass.extend(gate);
     for step in 0..*steps {
         let copies = if step + 1 < *steps { copy_pass(graph, &pass, step) } else { HashMap::default() };
@@ -190,7 +202,7 @@ fn unroll_loop(
         }
         if let Some(gate) = gate {
             waits.iter().for_each(|&wait| graph.add_control(own(gate), wait));
-            waits = if counted.has_state { values.clone() } else { Vec::new() };
+            waits = if counted.content.has_state { values.clone() } else { Vec::new() };
             waits.push(own(gate));
         }
     }

@@ -7,7 +7,7 @@ use super::count::{self, Part};
 use super::{Budget, Round, STATEFUL_CONDITION, check_copyable};
 use crate::analysis::Analysis;
 use crate::graph::{Function, Graph, NodeId};
-use crate::ops::{Attr, Control, Operation};
+use crate::ops::{Attr, Control, Impact, Operation};
 use crate::pattern::View;
 use crate::tensor::DType;
 use crate::transforms::control::{Obstacle, is_stateful, require};
@@ -54,11 +54,28 @@ fn count_steps(view: View, id: NodeId, budget: &mut Budget) -> Result<Counted, O
 
     let steps = count::steps(&cond_part, &body_part, |number| view.fact(inputs[number]), budget.steps)?;
     require(!has_state(test), STATEFUL_CONDITION)?;
+    if node.operation().is_lowered() && steps > 0 {
+        require(needs_every_effect(view, id, test, advance), "TensorFlow leaves out an effect that a copy would run")?;
+    }
     if steps > 1 {
         check_copyable(library, advance.body().nodes().map(|(_, node)| node))?;
     }
     budget.spend(steps, advance.body().len())?;
     Ok(Counted { steps, body, dtypes, has_state: has_state(advance) })
+}
+
+/// A lowered loop runs only the effects that its condition, a result that is read or a control result needs.
+fn needs_every_effect(view: View, id: NodeId, test: &Function, advance: &Function) -> bool {
+    let (node, body) = (&view[id], advance.body());
+    let mut is_read: Vec<_> = test.args().iter().map(|&arg| test.body()[arg].use_count() > 0).collect();
+    for index in node.uses().iter().map(|&used| view.source(used).index).chain(node.fetched_ports().iter().copied()) {
+        if let Some(is_read) = is_read.get_mut(index as usize) {
+            *is_read = true;
+        }
+    }
+    let read = advance.results().zip(is_read).filter(|&(_, is_read)| is_read).map(|(result, _)| result.node);
+    let needed = body.upstream(read.chain(advance.control_results()), |_| true);
+    body.nodes().all(|(id, node)| needed[id.index()] || view.library().impact(node) < Impact::Acts)
 }
 
 /// The loop's own node becomes the last call.
