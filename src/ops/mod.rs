@@ -49,6 +49,7 @@ pub(crate) use call::{Call, Inference, Semantics, ShapeRule};
 pub(crate) use control::{Chooser, Control};
 pub(crate) use fact::{Fact, Known};
 pub(crate) use lists::List;
+pub(crate) use nn::einsum::{Label, einsum_labels};
 pub(crate) use nn::window::{Padding, Slide, Window, channels_first};
 pub(crate) use purity::Purity;
 pub(crate) use registry::{OpInfo, lookup};

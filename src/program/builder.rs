@@ -210,7 +210,7 @@ impl Builder {
         if let [ty] = &types[..] {
             let mark = self.mark();
             if let Some(simpler) = simplify::simpler(&primitive, inputs, ty) {
-                self.learn(simpler.value, ty, mark);
+                self.learn(simpler.value, &ty.dims, mark);
                 return vec![simpler];
             }
             if let Some(elements) = elements::of_result(&primitive, inputs, ty) {
@@ -283,15 +283,23 @@ impl Builder {
         Mark(self.program().values.len() as u32)
     }
 
-    /// Gives a value that was made after `mark` the sizes of `known`, which is another view of the same tensor.
-    pub(super) fn learn(&self, value: Value, known: &Type, mark: Mark) {
+    /// What `build` gives, which is known to have those of these sizes that are not unknown.
+    pub fn knowing<'b>(&'b self, dims: &[Size], build: impl FnOnce() -> Term<'b>) -> Term<'b> {
+        let mark = self.mark();
+        let term = build();
+        self.learn(term.value, dims, mark);
+        term
+    }
+
+    /// Tells a value that was made after `mark` what else is known of its sizes.
+    pub(super) fn learn(&self, value: Value, known: &[Size], mark: Mark) {
         let state = &mut *self.0.borrow_mut();
         let ty = &mut state.program.info_mut(value).ty;
-        if value.0 < mark.0 || ty.rank() != known.rank() {
+        if value.0 < mark.0 || ty.rank() != known.len() {
             return;
         }
-        for (ours, theirs) in ty.dims.iter_mut().zip(&known.dims) {
-            if ours.known().is_none() {
+        for (ours, theirs) in ty.dims.iter_mut().zip(known) {
+            if ours.known().is_none() && (theirs.is_formula() || theirs.known().is_some()) {
                 *ours = theirs.clone();
             }
         }

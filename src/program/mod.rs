@@ -25,7 +25,7 @@ pub(crate) use primitive::{
     Axes, Binary, Combine, Image, Layout, PadMode, Pixels, Pooling, Primitive, Reduction, Resampling, Sequence, Unary,
 };
 pub(crate) use rebuild::Rebuilder;
-pub(crate) use term::{Operand, Term};
+pub(crate) use term::Term;
 
 pub(crate) use crate::ops::Size;
 use crate::tensor::{Constant, DType, Shape};

@@ -144,7 +144,6 @@ pub(crate) enum Unary {
     IsNan,
     IsInf,
     Not,
-    BitNot,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

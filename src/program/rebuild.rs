@@ -100,7 +100,7 @@ impl<'b> Rebuilder<'b, '_> {
             let mark = self.builder.mark();
             let outputs = (self.rule)(self, &step).unwrap_or_else(|| self.copy(&step));
             for (&old, new) in step.outputs.iter().zip(outputs) {
-                self.builder.learn(new.value, &self.builder.term(old).ty(), mark);
+                self.builder.learn(new.value, &self.builder.term(old).dims(), mark);
                 self.replace(old, new.value);
             }
         }

@@ -1,6 +1,6 @@
 //! Steps that do nothing, and pairs that are one. A lowering can therefore spell the general case alone.
 
-use super::{Axes, Binary, Image, Primitive, Size, Term, Type, Unary};
+use super::{Axes, Binary, Image, Primitive, Sequence, Size, Term, Type, Unary};
 use crate::tensor::DType;
 
 /// Packed weights are unpacked in a step or three.
@@ -18,9 +18,15 @@ pub(super) fn simpler<'b>(primitive: &Primitive, inputs: &[Term<'b>], ty: &Type)
         },
         Primitive::Binary(kind) => without_neutral(*kind, x, inputs[1]).filter(|rest| rest.dims() == ty.dims),
         Primitive::Select => Some(inputs[if x.bool()? { 1 } else { 2 }]).filter(|chosen| chosen.dims() == ty.dims),
-        Primitive::Reduce { axes, .. } => axes.is_empty().then_some(x),
+        Primitive::Reduce { axes, .. } if axes.iter().all(|&axis| x.known(axis) == Some(1)) => {
+            x.plainly_reshaped(&ty.dims)
+        }
         Primitive::Transpose(order) => transposed(x, order, ty),
         Primitive::Reshape { .. } | Primitive::Squeeze(_) | Primitive::Unsqueeze(_) => reshaped(primitive, inputs, ty),
+        Primitive::Sequence(Sequence::Stack) => match x.definition()? {
+            (Primitive::Sequence(Sequence::Unstack), inner) => Some(inner[0]),
+            _ => None,
+        },
         Primitive::Concat(axis) => concatenated(inputs, *axis),
         Primitive::Slice { steps, .. } => (keeps_sizes() && steps.iter().all(|&step| step > 0)).then_some(x),
         Primitive::Split { .. } | Primitive::Pad(_) | Primitive::Expand | Primitive::Tile => keeps_sizes().then_some(x),

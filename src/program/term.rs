@@ -278,6 +278,15 @@ impl<'b> Term<'b> {
         self.reshape(self.builder.ints(sizes))
     }
 
+    /// With these axes as one, which has size 1 if there are none.
+    pub fn merged(self, axes: Range<usize>) -> Self {
+        if axes.len() == 1 {
+            return self;
+        }
+        let count = self.sizes(axes.clone()).reduce(Reduction::Prod, &[0], true);
+        self.reshape(self.builder.concat(&[self.sizes(0..axes.start), count, self.sizes(axes.end..self.rank())], 0))
+    }
+
     pub fn squeeze(self, axes: &[usize]) -> Self {
         self.apply(Primitive::Squeeze(sorted(axes)), &[])
     }

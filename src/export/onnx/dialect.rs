@@ -54,7 +54,8 @@ fn data_inputs(step: &Step) -> Vec<usize> {
 fn wider(dtype: DType) -> &'static [DType] {
     match dtype {
         DType::BOOL => &[DType::UINT8, DType::INT32, DType::INT64, DType::FLOAT],
-        DType::INT8 | DType::UINT8 | DType::INT16 | DType::UINT16 => &[DType::INT32, DType::INT64, DType::FLOAT],
+        DType::INT8 | DType::INT16 => &[DType::INT32, DType::INT64, DType::FLOAT],
+        DType::UINT8 | DType::UINT16 => &[DType::INT32, DType::UINT32, DType::INT64, DType::FLOAT],
         DType::INT32 | DType::UINT32 => &[DType::INT64, DType::DOUBLE],
         DType::HALF | DType::BFLOAT16 => &[DType::FLOAT],
         DType::FLOAT => &[DType::DOUBLE],

@@ -83,7 +83,6 @@ pub(super) fn first_opset(primitive: &Primitive) -> u32 {
         Primitive::ScatterNd(Combine::Add | Combine::Mul) => 16,
         Primitive::LayerNorm { .. } => 17,
         Primitive::ScatterNd(Combine::Max | Combine::Min)
-        | Primitive::Unary(Unary::BitNot)
         | Primitive::Binary(Binary::BitAnd | Binary::BitOr | Binary::BitXor) => 18,
         Primitive::Unary(Unary::Gelu { .. }) => 20,
         _ => LOWEST_OPSET,
@@ -129,7 +128,6 @@ fn unary(kind: Unary) -> &'static str {
         Unary::IsNan => "IsNaN",
         Unary::IsInf => "IsInf",
         Unary::Not => "Not",
-        Unary::BitNot => "BitwiseNot",
     }
 }
 

@@ -9,7 +9,7 @@ use crate::support::{IndexSet, limits};
 use crate::tensor::{DType, Tensor, TensorResult};
 
 /// A letter's byte, or from `BROADCAST` up one of the axes that `...` stands for, counted from the last.
-type Label = usize;
+pub(crate) type Label = usize;
 const BROADCAST: Label = 256;
 
 /// An equation, fitted to the shapes of its operands.
@@ -28,6 +28,12 @@ fn labels(term: &str, broadcast_rank: impl FnOnce(usize) -> Option<usize>) -> Te
     let Some(rank) = rank else { fail!("the rank of an operand does not fit `{term}`") };
     let broadcast = (BROADCAST..BROADCAST + rank).rev();
     Ok(before.bytes().map(Label::from).chain(broadcast).chain(after.bytes().map(Label::from)).collect())
+}
+
+/// The label of each axis of each operand, and of the output.
+pub(crate) fn einsum_labels(equation: &str, ranks: &[usize]) -> TensorResult<(Vec<Vec<Label>>, Vec<Label>)> {
+    let shapes: Vec<_> = ranks.iter().map(|&rank| Sizes::new(vec![Size::UNKNOWN; rank])).collect();
+    Contraction::new(equation, &shapes).map(|contraction| (contraction.operands, contraction.output))
 }
 
 impl Contraction {

@@ -4,7 +4,7 @@
 mod wide;
 pub(super) mod conv;
 pub(super) mod detect;
-mod einsum;
+pub(super) mod einsum;
 mod flops;
 pub(super) mod matmul;
 pub(super) mod normalize;

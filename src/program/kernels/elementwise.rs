@@ -13,7 +13,6 @@ pub(super) fn unary(kind: Unary, x: &Tensor) -> TensorResult<Tensor> {
     };
     let op = match kind {
         Unary::Not => "LogicalNot".to_owned(),
-        Unary::BitNot => "Invert".to_owned(),
         Unary::LeakyRelu(alpha) => return call(Operation::new("LeakyRelu").with("alpha", alpha), &[x]),
         Unary::Clip { low, high } => {
             let bound = |bound| Tensor::from_f64s(x.dtype(), &[], &[bound]);

@@ -3,11 +3,20 @@
 mod blocks;
 mod compose;
 mod conv;
+mod elementwise;
+mod generate;
+mod indexing;
+mod moves;
 mod normalize;
 mod pool;
+mod products;
 mod quantize;
+mod reduce;
 mod resize;
+mod slices;
 mod source;
+mod sparse;
+mod tables;
 mod window;
 
 use std::sync::LazyLock;
@@ -18,13 +27,22 @@ use crate::support::HashMap;
 
 const FAMILIES: &[&[Lowering]] = &[
     list::LOWERINGS,
-    source::LOWERINGS,
     blocks::LOWERINGS,
     conv::LOWERINGS,
+    elementwise::LOWERINGS,
+    generate::LOWERINGS,
+    indexing::LOWERINGS,
+    moves::LOWERINGS,
     normalize::LOWERINGS,
     pool::LOWERINGS,
+    products::LOWERINGS,
     quantize::LOWERINGS,
+    reduce::LOWERINGS,
     resize::LOWERINGS,
+    slices::LOWERINGS,
+    source::LOWERINGS,
+    sparse::LOWERINGS,
+    tables::LOWERINGS,
 ];
 
 static BY_OP: LazyLock<HashMap<&str, &Lowering>> = LazyLock::new(|| {

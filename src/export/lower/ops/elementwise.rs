@@ -1,0 +1,254 @@
+//! Arithmetic, logic and casts, element by element.
+
+use std::f64::consts::{FRAC_PI_4, PI};
+
+use crate::export::lower::site::{Lowering, Site};
+use crate::ops::{Attr, channels_first};
+use crate::program::{Binary, Term, Unary};
+use crate::tensor::{DType, TensorResult};
+
+macro_rules! unary {
+    ($($ops:literal)|+ => $kind:expr) => {
+        Lowering::single(&[$($ops),+], |node| Ok(node.input(0).unary($kind)))
+    };
+}
+
+macro_rules! binary {
+    ($($ops:literal)|+ => $kind:expr) => {
+        Lowering::single(&[$($ops),+], |node| Ok(node.input(0).binary($kind, node.input(1))))
+    };
+}
+
+/// `formula!("Square" => |x| x * x)`.
+macro_rules! formula {
+    ($($ops:literal)|+ => |$($input:ident),+| $result:expr) => {
+        Lowering::single(&[$($ops),+], |node| {
+            let [$($input),+] = node.inputs();
+            Ok($result)
+        })
+    };
+}
+
+pub(super) const LOWERINGS: &[Lowering] = &[
+    unary!("Abs" => Unary::Abs),
+    unary!("Neg" => Unary::Neg),
+    unary!("Sign" => Unary::Sign),
+    unary!("Sqrt" => Unary::Sqrt),
+    unary!("Exp" => Unary::Exp),
+    unary!("Log" => Unary::Log),
+    unary!("Floor" => Unary::Floor),
+    unary!("Ceil" => Unary::Ceil),
+    unary!("Sin" => Unary::Sin),
+    unary!("Cos" => Unary::Cos),
+    unary!("Tan" => Unary::Tan),
+    unary!("Asin" => Unary::Asin),
+    unary!("Acos" => Unary::Acos),
+    unary!("Atan" => Unary::Atan),
+    unary!("Sinh" => Unary::Sinh),
+    unary!("Cosh" => Unary::Cosh),
+    unary!("Tanh" => Unary::Tanh),
+    unary!("Asinh" => Unary::Asinh),
+    unary!("Acosh" => Unary::Acosh),
+    unary!("Atanh" => Unary::Atanh),
+    unary!("Erf" => Unary::Erf),
+    unary!("Sigmoid" => Unary::Sigmoid),
+    unary!("Softplus" => Unary::Softplus),
+    unary!("Softsign" => Unary::Softsign),
+    unary!("Elu" => Unary::Elu),
+    unary!("Selu" => Unary::Selu),
+    unary!("Relu6" => Unary::Clip { low: 0.0, high: 6.0 }),
+    unary!("IsNan" => Unary::IsNan),
+    unary!("IsInf" => Unary::IsInf),
+    unary!("LogicalNot" => Unary::Not),
+    formula!("Relu" => |x| if x.dtype().is_float() { x.unary(Unary::Relu) } else { x.max(0) }),
+    formula!("Round" | "Rint" => |x| if x.dtype().is_float() { x.unary(Unary::Round) } else { x }),
+    formula!("Reciprocal" | "Inv" => |x| if x.dtype().is_float() { x.unary(Unary::Reciprocal) } else { 1.0 / x }),
+    formula!("Square" => |x| x * x),
+    formula!("Rsqrt" => |x| x.unary(Unary::Sqrt).unary(Unary::Reciprocal)),
+    formula!("Erfc" => |x| 1.0 - x.unary(Unary::Erf)),
+    // Unlike `exp(x) - 1`, this keeps the digits of a small `x`.
+    formula!("Expm1" => |x| (x * 0.5).unary(Unary::Tanh) * (x.unary(Unary::Exp) + 1.0)),
+    formula!("Log1p" => |x| log1p(x)),
+    formula!("Lgamma" => |x| log_gamma(x)),
+    formula!("IsFinite" => |x| x.unary(Unary::Abs).less(f64::INFINITY)),
+    formula!("Invert" => |x| inverted(x)),
+    formula!("ZerosLike" => |x| x.builder.zeros(x.dtype(), x.shape())),
+    formula!("OnesLike" => |x| x.builder.scalar(x.dtype(), 1.0).expand(x.shape())),
+    Lowering::single(&["LeakyRelu"], |node| {
+        Ok(node.input(0).unary(Unary::LeakyRelu(node.op.required("alpha", Attr::float)?)))
+    }),
+    Lowering::single(&["Add", "AddV2"], |node| {
+        ensure!(node.input(0).dtype() != DType::STRING, "it is not exported for strings");
+        Ok(node.input(0) + node.input(1))
+    }),
+    binary!("Sub" => Binary::Sub),
+    binary!("Mul" => Binary::Mul),
+    binary!("Div" | "RealDiv" => Binary::Div),
+    binary!("Maximum" => Binary::Max),
+    binary!("Minimum" => Binary::Min),
+    binary!("Pow" => Binary::Pow),
+    binary!("Equal" => Binary::Equal),
+    binary!("Less" => Binary::Less),
+    binary!("LessEqual" => Binary::LessEqual),
+    binary!("Greater" => Binary::Greater),
+    binary!("GreaterEqual" => Binary::GreaterEqual),
+    binary!("LogicalAnd" => Binary::And),
+    binary!("LogicalOr" => Binary::Or),
+    binary!("BitwiseAnd" => Binary::BitAnd),
+    binary!("BitwiseOr" => Binary::BitOr),
+    binary!("BitwiseXor" => Binary::BitXor),
+    formula!("NotEqual" => |a, b| a.equal(b).unary(Unary::Not)),
+    formula!("SquaredDifference" => |a, b| (a - b) * (a - b)),
+    formula!("TruncateDiv" => |a, b| truncated(a / b)),
+    formula!("Mod" | "TruncateMod" => |a, b| remainder(a, b)),
+    formula!("FloorDiv" => |a, b| floor_div(a, b)),
+    formula!("FloorMod" => |a, b| floor_mod(a, b)),
+    formula!("DivNoNan" => |a, b| zero_where(b, a / b)),
+    formula!("MulNoNan" => |a, b| zero_where(b, a * b)),
+    formula!("Xdivy" => |a, b| zero_where(a, a / b)),
+    formula!("Xlogy" => |a, b| zero_where(a, a * b.unary(Unary::Log))),
+    formula!("Xlog1py" => |a, b| zero_where(a, a * log1p(b))),
+    formula!("Atan2" => |y, x| atan2(y, x)),
+    formula!("LeftShift" => |a, b| shifted(a, Binary::ShiftLeft, b)),
+    formula!("RightShift" => |a, b| shifted_right(a, b)),
+    formula!("ClipByValue" => |x, low, high| x.min(high).max(low)),
+    formula!("SelectV2" => |condition, a, b| condition.select(a, b)),
+    // Its condition may pick whole rows.
+    formula!("Select" => |condition, a, b| match condition.rank() {
+        1 => condition.unsqueeze(&(1..a.rank()).collect::<Vec<_>>()).select(a, b),
+        _ => condition.select(a, b),
+    }),
+    Lowering::single(&["ApproximateEqual"], |node| {
+        Ok((node.input(0) - node.input(1))
+            .unary(Unary::Abs)
+            .less(f64::from(node.op.required("tolerance", Attr::float)?)))
+    }),
+    Lowering::single(&["AddN", "AccumulateNV2"], |node| {
+        Ok((1..node.operands.len()).fold(node.input(0), |sum, index| sum + node.input(index)))
+    }),
+    Lowering::single(&["BiasAdd", "BiasAddV1"], add_bias),
+    Lowering::single(&["Cast"], cast),
+    Lowering::single(&["Bitcast"], bitcast),
+];
+
+fn zero_where<'b>(test: Term<'b>, result: Term<'b>) -> Term<'b> {
+    test.equal(0).select(result.builder.scalar(result.dtype(), 0.0), result)
+}
+
+/// The quotient makes up for the rounding of `1 + x`.
+fn log1p(x: Term) -> Term {
+    let sum = x + 1.0;
+    let logarithm = sum.unary(Unary::Log);
+    sum.equal(1).select(x, sum.equal(x).select(logarithm, logarithm * (x / (sum - 1.0))))
+}
+
+/// Stirling's series, eight steps up from `x` or from its mirror image.
+fn log_gamma<'b>(x: Term<'b>) -> Term<'b> {
+    let (wide, log) = (x.cast(DType::DOUBLE), |of: Term<'b>| of.unary(Unary::Log));
+    let is_low = wide.less(0.5);
+    let start = is_low.select(1.0 - wide, wide);
+    let (z, inverse) = (start + 8.0, 1.0 / (start + 8.0));
+    let series = [1.0 / 1188.0, -1.0 / 1680.0, 1.0 / 1260.0, -1.0 / 360.0, 1.0 / 12.0];
+    let tail =
+        series.into_iter().fold(x.builder.scalar(DType::DOUBLE, 0.0), |sum, factor| sum * inverse * inverse + factor);
+    let steps = (1..8).fold(log(start), |sum, step| sum + log(start + f64::from(step)));
+    let high = (z - 0.5) * log(z) - z + 0.5 * (2.0 * PI).ln() + tail * inverse - steps;
+    let sine = ((wide - wide.unary(Unary::Round)) * PI).unary(Unary::Sin).unary(Unary::Abs);
+    x.unary(Unary::IsInf).select(x.unary(Unary::Abs), is_low.select(PI.ln() - log(sine) - high, high).cast(x.dtype()))
+}
+
+fn truncated(quotient: Term) -> Term {
+    if !quotient.dtype().is_float() {
+        return quotient;
+    }
+    quotient.less(0).select(quotient.unary(Unary::Ceil), quotient.unary(Unary::Floor))
+}
+
+/// Runtimes take the remainder of wide integers in floating point.
+fn remainder<'b>(a: Term<'b>, b: Term<'b>) -> Term<'b> {
+    if a.dtype().is_float() { a.binary(Binary::Rem, b) } else { a - a / b * b }
+}
+
+fn is_never_negative(x: Term) -> bool {
+    x.dtype().is_unsigned() || x.elements().is_some_and(|all| all.iter().all(|element| x.builder.is_size(element)))
+}
+
+fn floor_div<'b>(a: Term<'b>, b: Term<'b>) -> Term<'b> {
+    if a.dtype().is_float() {
+        return (a / b).unary(Unary::Floor);
+    }
+    if is_never_negative(a) && is_never_negative(b) {
+        return a / b;
+    }
+    let was_rounded_up = floor_mod(a, b).equal(remainder(a, b)).unary(Unary::Not);
+    a / b - was_rounded_up.cast(a.dtype())
+}
+
+fn floor_mod<'b>(a: Term<'b>, b: Term<'b>) -> Term<'b> {
+    if !a.dtype().is_float() {
+        return a.binary(Binary::FloorMod, b);
+    }
+    let rest = remainder(a, b);
+    (rest * b.unary(Unary::Sign)).less(0).select(rest + b, rest)
+}
+
+/// -1 or 1, also for a zero, whose sign its reciprocal shows.
+fn sign_bit(x: Term) -> Term {
+    (x + x.unary(Unary::Reciprocal)).less(0).select(x.builder.scalar(x.dtype(), -1.0), 1)
+}
+
+pub(super) fn atan2<'b>(y: Term<'b>, x: Term<'b>) -> Term<'b> {
+    let (rise, run) = (y.unary(Unary::Abs), x.unary(Unary::Abs));
+    // Two zeros, or two infinities, have no quotient.
+    let diagonal = rise.equal(0).select(rise, FRAC_PI_4);
+    let angle = rise.equal(run).select(diagonal, (rise / run).unary(Unary::Atan));
+    sign_bit(x).less(0).select(PI - angle, angle) * sign_bit(y)
+}
+
+/// All bits set, less `x`.
+fn inverted(x: Term) -> Term {
+    x.builder.int(-1).cast(x.dtype()) - x
+}
+
+/// TensorFlow shifts by no less than nothing, and by less than the width.
+fn shifted<'b>(x: Term<'b>, direction: Binary, bits: Term<'b>) -> Term<'b> {
+    let (unsigned, width) = match x.dtype().size() {
+        Some(1) => (DType::UINT8, 8),
+        Some(2) => (DType::UINT16, 16),
+        Some(4) => (DType::UINT32, 32),
+        _ => (DType::UINT64, 64),
+    };
+    x.cast(unsigned).binary(direction, bits.max(0).min(width - 1).cast(unsigned)).cast(x.dtype())
+}
+
+fn shifted_right<'b>(x: Term<'b>, bits: Term<'b>) -> Term<'b> {
+    let plainly = |x| shifted(x, Binary::ShiftRight, bits);
+    if x.dtype().is_unsigned() { plainly(x) } else { x.less(0).select(inverted(plainly(inverted(x))), plainly(x)) }
+}
+
+fn add_bias<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
+    let [x, bias] = node.inputs();
+    ensure!(x.rank() >= 2 && bias.rank() == 1, "its inputs have the ranks {} and {}", x.rank(), bias.rank());
+    let trailing = if channels_first(node.op)? { x.rank() - 2 } else { 0 };
+    Ok(x + bias.unsqueeze(&(1..=trailing).collect::<Vec<_>>()))
+}
+
+fn cast<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
+    let (x, to) = (node.input(0), node.op.required("DstT", Attr::dtype)?.storage());
+    let is_real = |dtype: DType| dtype.is_float() || dtype.is_integer() || dtype == DType::BOOL;
+    ensure!(
+        x.dtype() == to || (is_real(x.dtype()) && is_real(to)),
+        "a cast from {} to {to} is not exported",
+        x.dtype()
+    );
+    let drops_digits = x.dtype().is_float() && to.is_float() && to.size() <= x.dtype().size() && to != x.dtype();
+    ensure!(!(drops_digits && node.flag("Truncate")), "it truncates, where ONNX and C round");
+    Ok(x.cast(to))
+}
+
+fn bitcast<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
+    let (x, to) = (node.input(0), node.op.required("type", Attr::dtype)?.storage());
+    let is_a_cast = x.dtype() == to || (x.dtype().is_integer() && to.is_integer() && x.dtype().size() == to.size());
+    ensure!(is_a_cast, "it is exported only between integers of one width");
+    Ok(x.cast(to))
+}
