@@ -30,14 +30,16 @@ const FEWEST_WEIGHTS: usize = 256;
 const MOST_UNREAD_OUTPUTS: usize = 1 << 17;
 /// No ordinary op leaves more outputs unread.
 const FEW_OUTPUTS: usize = 16;
-/// Older producers wrote an unknown placeholder shape as a scalar's.
-pub(crate) const FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS: i32 = 22;
+/// An attribute of an `_Arg` node: a shape that holds for every caller. It is never written to a file.
+pub(crate) const ARGUMENT_SHAPE: &str = "_shape_from_callers";
 
 /// A graph or a function's body, and the functions that it can call.
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
     pub graph: &'a Graph,
     pub library: &'a Library,
+    /// The nodes whose outputs may change after they are made.
+    pub overwritten: &'a HashSet<NodeId>,
 }
 
 /// The facts of one graph, or of a body as one node runs it.
@@ -158,8 +160,12 @@ impl Facts {
         if let Some(first) = facts.first_mut() {
             self.apply_declaration(graph, node, first);
         }
-        for (output, fact) in facts.iter_mut().enumerate() {
-            self.name_sizes(graph, id, output, fact);
+        if context.overwritten.contains(&id) {
+            facts.iter_mut().for_each(|fact| fact.value = Known::Nothing);
+        }
+        // A reference may have another shape each time that it is read.
+        if !operation.gives_ref() {
+            facts.iter_mut().enumerate().for_each(|(output, fact)| self.name_sizes(graph, id, output, fact));
         }
         facts
     }
@@ -181,15 +187,13 @@ impl Facts {
     /// Amends the fact of a placeholder or an argument.
     fn apply_declaration(&self, graph: &Graph, node: &Node, fact: &mut Fact) {
         match node.op() {
-            "Placeholder"
-                if fact.shape.rank() == Some(0) && graph.producer() < FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS =>
-            {
-                fact.shape = Shape::UNKNOWN;
-            }
+            "Placeholder" => fact.shape = graph.declared_shape(node),
             "_Arg" => {
                 let index = node.attr("index").and_then(Attr::int).and_then(|index| usize::try_from(index).ok());
                 if let Some(given) = index.and_then(|index| self.arguments.get(index)) {
                     *fact = Fact { dtype: fact.dtype.or(given.dtype), ..given.clone() };
+                } else if let Some(shape) = node.attr(ARGUMENT_SHAPE).and_then(Attr::shape) {
+                    fact.shape = shape;
                 }
             }
             _ => {}
@@ -207,7 +211,9 @@ impl Facts {
         let named = (0..dims.len()).map(|axis| match sizes.size(axis) {
             size if size.is_unknown() => {
                 let new = || match &graph[id] {
-                    input if input.is_placeholder() => symbols.for_input(graph, input, &sizes, axis),
+                    input if input.is_placeholder() => {
+                        symbols.for_input(graph, input, &sizes, axis, self.shared.is_typical)
+                    }
                     _ => symbols.fresh(),
                 };
                 notes.entry(id).or_default().symbols.entry((output, axis)).or_insert_with(new).clone()

@@ -16,13 +16,13 @@ use std::ops::Deref;
 
 pub(crate) use deciders::{Decider, FlagKind, deciders, freeze_advice};
 pub(crate) use evident::{evident_inputs, evident_outputs};
-pub(crate) use facts::unpacks_weights;
+pub(crate) use facts::{ARGUMENT_SHAPE, unpacks_weights};
 pub(crate) use places::{Effects, Place};
 pub(crate) use saver::{assignment, restored_keys, through_identities};
 pub(crate) use scope::Scope;
 
-use crate::graph::{Function, Graph, Library, Node, NodeId, Port};
-use crate::ops::{Fact, Sizes};
+use crate::graph::{Flow, Function, Graph, Library, Node, NodeId, Port};
+use crate::ops::{Chooser, Control, Fact, Sizes};
 use crate::tensor::{Constant, DType, Shape};
 
 /// The answers so far. They stay true while the graph is rewritten, since a rewrite keeps every node's meaning.
@@ -86,7 +86,7 @@ impl<'a> View<'a> {
     }
 
     fn context(self) -> facts::Context<'a> {
-        facts::Context { graph: self.graph, library: self.library }
+        facts::Context { graph: self.graph, library: self.library, overwritten: self.overwritten() }
     }
 
     /// The functions that the graph can call, also where it is itself a function's body.
@@ -110,6 +110,20 @@ impl<'a> View<'a> {
             analysis: Analysis { facts, places: places::Places::default() },
         };
         Some(self.analysis.facts.of_bodies(self.context(), id)?.into_iter().map(body).collect())
+    }
+
+    /// The function that an `If` or a `Case` runs, or the output that a `Switch` takes, if its choice is a constant.
+    pub(crate) fn taken_branch(self, id: NodeId) -> Option<usize> {
+        let node = &self.graph[id];
+        let (chooser, choice, count) = match node.operation().control() {
+            Some(Control::Branch { chooser, branches }) => (chooser, node.input(0)?, branches.len()),
+            None if node.is(Flow::Switch) => {
+                let chooser = if node.op() == "_SwitchN" { Chooser::Index } else { Chooser::Predicate };
+                (chooser, node.input(1)?, node.operation().output_count()?)
+            }
+            _ => return None,
+        };
+        self.fact(choice).choice(chooser, count)
     }
 
     /// The tensor's element type, if the graph tells.

@@ -19,7 +19,7 @@ use crate::io::checkpoint::Checkpoint;
 use crate::io::format::Container;
 use crate::io::saved_model::{MetaGraph, ModelFile};
 use crate::tensor::Shape;
-use crate::transforms::interface::set_input_shape::declare_shape;
+use crate::transforms::interface::set_input_shape::declare_shapes;
 use crate::transforms::shared::defaults::add_early_defaults;
 use crate::{Error, Result, io};
 
@@ -189,6 +189,6 @@ impl Model {
                 }
             }
         }
-        declared.into_iter().try_for_each(|(port, shape)| declare_shape(&mut self.graph, port, shape))
+        declare_shapes(&mut self.graph, &declared)
     }
 }

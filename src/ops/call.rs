@@ -1,6 +1,6 @@
 //! How an op's kernel and shape rule are declared and called.
 
-use super::{Fact, Operation, Sizes};
+use super::{Fact, Known, Operation, Size, Sizes};
 use crate::support::limits;
 use crate::tensor::{Shape, Tensor, TensorResult};
 
@@ -75,12 +75,29 @@ impl Operation {
         Ok(outputs)
     }
 
+    /// Whether the op must fail on inputs of these shapes. A rule that answers while their sizes are hidden, and no
+    /// longer once it sees them, has found a contradiction.
+    pub(crate) fn refuses_shapes(&self, inputs: &[Fact]) -> bool {
+        let hidden = |input: &Fact| match input.value {
+            Known::Fully(_) => input.clone(),
+            Known::Partly(_) => Fact { dtype: input.dtype, ..Fact::shaped(input.shape.clone()) },
+            Known::Nothing => Fact { dtype: input.dtype, ..Fact::sized(input.sizes().map(|_| Size::UNKNOWN)) },
+        };
+        let rankless = |input: &Fact| if input.value().is_some() { input.clone() } else { Fact::default() };
+        let answers = |inputs: Vec<Fact>| self.apply_shape_rule(&inputs).is_some();
+        self.apply_shape_rule(inputs).is_none()
+            && (answers(inputs.iter().map(hidden).collect()) || answers(inputs.iter().map(rankless).collect()))
+    }
+
+    fn apply_shape_rule(&self, inputs: &[Fact]) -> Option<Vec<Fact>> {
+        let semantics = self.info()?.semantics?;
+        if self.input_count() == Some(inputs.len()) { (semantics.shape)(&Inference { op: self, inputs }) } else { None }
+    }
+
     /// A fact for each output, from the signature and the shape rule. None at all for an unknown op.
     pub(crate) fn infer(&self, inputs: &[Fact]) -> Vec<Fact> {
         let dtypes = self.output_dtypes().unwrap_or_default();
-        let semantics =
-            self.info().and_then(|info| info.semantics).filter(|_| self.input_count() == Some(inputs.len()));
-        let mut facts = semantics.and_then(|it| (it.shape)(&Inference { op: self, inputs })).unwrap_or_default();
+        let mut facts = self.apply_shape_rule(inputs).unwrap_or_default();
         facts.resize(dtypes.len(), Fact::default());
         for (fact, dtype) in facts.iter_mut().zip(dtypes) {
             // Such an op fails, and a chain of them could double the rank at each step.

@@ -23,7 +23,7 @@ pub(super) struct Span {
     pub into_one: bool,
 }
 
-type Plan<'a> = &'a dyn Fn(&mut dyn FnMut(Span));
+type Spans<'a> = &'a dyn Fn(&mut dyn FnMut(Span));
 
 /// One of the widest types, in which totals are kept.
 pub(super) trait Total: Element + Copy {
@@ -88,7 +88,7 @@ impl Combine {
     }
 
     /// `totals` with `values` combined into them, in the widest type of their kind.
-    pub fn accumulate(self, totals: &Tensor, values: &Tensor, plan: Plan) -> TensorResult<Tensor> {
+    pub fn accumulate(self, totals: &Tensor, values: &Tensor, plan: Spans) -> TensorResult<Tensor> {
         self.check(values.dtype())?;
         let lane = widest(values.dtype());
         let totals = &cast(totals, lane)?;
@@ -106,7 +106,7 @@ impl Combine {
 fn fold<V: Element + Copy + Into<T>, T: Total>(
     totals: &Tensor,
     values: &Tensor,
-    plan: Plan,
+    plan: Spans,
     combine: impl Fn(T, T) -> T,
 ) -> TensorResult<Tensor> {
     /// Partial totals that do not wait for each other.

@@ -24,11 +24,11 @@ impl Run {
 }
 
 /// Names the runs that make up a tensor, in order.
-type Plan<'a> = &'a dyn Fn(&mut dyn FnMut(Run));
+type Runs<'a> = &'a dyn Fn(&mut dyn FnMut(Run));
 
 /// A tensor made of runs from `sources`, which share a dtype. An empty result never calls `plan`.
-pub(super) fn assemble(sources: &[&Tensor], dims: &[usize], plan: Plan) -> TensorResult<Tensor> {
-    fn typed<T: Element>(sources: &[&Tensor], dims: &[usize], len: usize, plan: Plan) -> TensorResult<Tensor> {
+pub(super) fn assemble(sources: &[&Tensor], dims: &[usize], plan: Runs) -> TensorResult<Tensor> {
+    fn typed<T: Element>(sources: &[&Tensor], dims: &[usize], len: usize, plan: Runs) -> TensorResult<Tensor> {
         let sources = sources.iter().map(|source| source.values::<T>()).collect::<TensorResult<Vec<_>>>()?;
         let mut out = Vec::with_capacity(len);
         if len > 0 {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{List, Size, Sizes};
+use super::{Chooser, List, Size, Sizes};
 use crate::tensor::{Constant, DType, Shape, Tensor};
 
 /// What is known of a tensor without running the graph.
@@ -134,6 +134,12 @@ impl Fact {
     /// The elements of a short integer tensor, if all are known.
     pub fn ints(&self) -> Option<Vec<i64>> {
         self.elements()?.into_iter().collect()
+    }
+
+    /// The one of `branches` that this scalar picks, if it is known.
+    pub fn choice(&self, chooser: Chooser, branches: usize) -> Option<usize> {
+        let value = self.value().filter(|value| value.dims().is_empty())?.to_tensor().ok()?;
+        chooser.pick(&value, branches).ok()
     }
 
     /// The one element of an integer tensor, if it is known.

@@ -102,7 +102,9 @@ impl List {
         Fact { list: Some(Arc::new(self)), ..Fact::shaped(Shape::known(&[])) }
     }
 
+    /// `None` if an item contradicts what was declared.
     fn into_facts(self) -> Option<Vec<Fact>> {
+        self.written.as_ref().map_or(Some(Sizes::UNKNOWN), |written| written.merge(&self.declared))?;
         Some(vec![self.into_fact()])
     }
 }

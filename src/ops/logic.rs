@@ -1,6 +1,6 @@
 //! Comparisons, Boolean logic, selection, and the ops that only check their input.
 
-use std::cmp::Ordering;
+use std::cmp::Ordering::{self, Equal, Greater, Less};
 use std::convert::identity;
 
 use bytes::Bytes;
@@ -11,16 +11,27 @@ use super::broadcast::{broadcast_dims, broadcast_shape, map, zip};
 use super::cast::{cast, flush, flush_as, widest};
 use super::copy::broadcast_to;
 use super::declare::{require, same_shape};
-use super::{Attr, Call, Inference, Semantics, Sizes};
+use super::{Attr, Call, Fact, Inference, Semantics, Size, Sizes};
 use crate::tensor::{DType, Shape, Tensor, TensorResult};
 
+/// An op that is true where its operands stand in one of these orders.
+macro_rules! comparison {
+    ($op:literal, $rule:expr, $orders:expr, $kernel:expr) => {
+        Semantics::new(
+            $op,
+            |node| node.output($rule).map(|fact| vec![compared_sizes(node, &fact, &$orders).unwrap_or(fact)]),
+            |call| call.run_single($rule, $kernel),
+        )
+    };
+}
+
 pub(super) const OPS: &[Semantics] = &[
-    single!("Less", broadcast_shape, |call, _| compare(call, &[Ordering::Less])),
-    single!("LessEqual", broadcast_shape, |call, _| compare(call, &[Ordering::Less, Ordering::Equal])),
-    single!("Greater", broadcast_shape, |call, _| compare(call, &[Ordering::Greater])),
-    single!("GreaterEqual", broadcast_shape, |call, _| compare(call, &[Ordering::Greater, Ordering::Equal])),
-    single!("Equal", equality_shape, |call, _| equal(call)),
-    single!("NotEqual", equality_shape, |call, _| not(&equal(call)?)),
+    comparison!("Less", broadcast_shape, [Less], |call, _| compare(call, &[Less])),
+    comparison!("LessEqual", broadcast_shape, [Less, Equal], |call, _| compare(call, &[Less, Equal])),
+    comparison!("Greater", broadcast_shape, [Greater], |call, _| compare(call, &[Greater])),
+    comparison!("GreaterEqual", broadcast_shape, [Greater, Equal], |call, _| compare(call, &[Greater, Equal])),
+    comparison!("Equal", equality_shape, [Equal], |call, _| equal(call)),
+    comparison!("NotEqual", equality_shape, [Less, Greater], |call, _| not(&equal(call)?)),
     single!("ApproximateEqual", shared_shape, approximately_equal),
     single!("LogicalAnd", broadcast_shape, |call, _| zip(&call.inputs[0], &call.inputs[1], |a: bool, b| a & b)),
     single!("LogicalOr", broadcast_shape, |call, _| zip(&call.inputs[0], &call.inputs[1], |a: bool, b| a | b)),
@@ -39,13 +50,28 @@ pub(super) const OPS: &[Semantics] = &[
     Semantics::new("Assert", |_| None, assert),
 ];
 
+/// The value of a comparison of sizes, if it is the same in every run.
+fn compared_sizes(node: &Inference, output: &Fact, orders: &[Ordering]) -> Option<Fact> {
+    let decide = |(a, b): (&Size, &Size)| {
+        let is_at_least = |a: &Size, b: &Size, gap: i64| (&(a - b) - &Size::of(gap)).is_never_negative();
+        let may_be_equal = !is_at_least(a, b, 1) && !is_at_least(b, a, 1);
+        let possible = [(Less, !is_at_least(a, b, 0)), (Equal, may_be_equal), (Greater, !is_at_least(b, a, 0))];
+        let mut outcomes = possible.into_iter().filter(|&(_, may)| may).map(|(order, _)| orders.contains(&order));
+        let first = outcomes.next()?;
+        outcomes.all(|outcome| outcome == first).then_some(first)
+    };
+    let [left, right] = node.paired_elements(output)?;
+    let flags = left.iter().zip(&right).map(decide).collect::<Option<Vec<bool>>>()?;
+    Some(Fact::constant(Tensor::new(&output.shape.sizes()?, flags).ok()?))
+}
+
 fn not(flags: &Tensor) -> TensorResult<Tensor> {
     map(flags, |flag: bool| !flag)
 }
 
 /// Whether each pair stands in one of these orders. Complex numbers are equal or in no order.
 fn compare(call: &Call, orders: &[Ordering]) -> TensorResult<Tensor> {
-    let accepted = [Ordering::Less, Ordering::Equal, Ordering::Greater].map(|order| orders.contains(&order));
+    let accepted = [Less, Equal, Greater].map(|order| orders.contains(&order));
     let [less, equal, greater] = accepted;
     let dtype = call.inputs[0].dtype();
     let lane = if matches!(dtype, DType::FLOAT | DType::STRING) { dtype } else { widest(dtype) };
@@ -79,7 +105,7 @@ fn equality_shape(node: &Inference) -> Option<Sizes> {
 
 fn equal(call: &Call) -> TensorResult<Tensor> {
     match broadcast_dims(call.inputs[0].dims(), call.inputs[1].dims()) {
-        Ok(_) => compare(call, &[Ordering::Equal]),
+        Ok(_) => compare(call, &[Equal]),
         Err(_) => Ok(Tensor::scalar(false)),
     }
 }

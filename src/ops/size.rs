@@ -141,10 +141,7 @@ impl Size {
             (Form::Unknown, _) | (_, Form::Unknown) => Some(Self::UNKNOWN),
             _ if self == other => Some(self.clone()),
             _ => {
-                let members = |size: &Self| match size.only_factor() {
-                    Some(Factor::Broadcast(members)) => members.clone(),
-                    _ => vec![size.clone()],
-                };
+                let members = |size: &Self| size.broadcast_parts().map_or_else(|| vec![size.clone()], <[Self]>::to_vec);
                 let mut all = [members(self), members(other)].concat();
                 all.sort();
                 all.dedup();
@@ -201,6 +198,11 @@ impl Size {
             Some(Factor::UnlessEmpty { size, .. }) => size.clone(),
             _ => self.clone(),
         }
+    }
+
+    /// The sizes that this one is the broadcast of, if it is.
+    pub fn broadcast_parts(&self) -> Option<&[Self]> {
+        if let Factor::Broadcast(sizes) = self.only_factor()? { Some(sizes) } else { None }
     }
 
     /// Each symbol that the formula mentions.

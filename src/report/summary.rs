@@ -19,7 +19,7 @@ use crate::analysis::{Analysis, View};
 use crate::graph::{Graph, Node, Port};
 use crate::model::contents::TaggedGraph;
 use crate::model::{LoadOptions, Model};
-use crate::ops::Attr;
+use crate::ops::{Attr, Sizes};
 use crate::support::{HashMap, interrupt};
 use crate::tensor::{DType, Shape};
 
@@ -33,7 +33,7 @@ pub struct Summary {
     pub node_count: usize,
     /// The number of functions in the library.
     pub function_count: usize,
-    /// The placeholders that have no default.
+    /// The placeholders that have no default, and those with one that are among the declared inputs.
     pub inputs: Vec<TensorInfo>,
     /// The variables, each with the type and shape of its value.
     pub variables: Vec<TensorInfo>,
@@ -57,6 +57,8 @@ pub struct Summary {
     pub command: Option<String>,
     /// The cost of one run. A broken graph has none.
     pub flops: Option<Flops>,
+    /// That cost in terms of the sizes that are only known at run time, if it depends on any.
+    flops_formula: Option<String>,
     /// The largest constants and variables, largest first.
     pub largest_tensors: Vec<TensorInfo>,
     /// What is broken.
@@ -87,14 +89,19 @@ pub struct TensorInfo {
     /// The original program tells a missing `shape` attribute from one of unknown rank.
     #[serde(skip)]
     lacks_shape: bool,
+    /// The shape with symbols for its unknown sizes, which JSON leaves `null`.
+    #[serde(skip)]
+    sizes: Sizes,
 }
 
 impl Summary {
     /// Describes a graph without reading its weights. Fails only if it is interrupted.
     pub fn new(graph: &Graph) -> crate::Result<Self> {
         let problems = graph.problems();
+        let is_input = |(_, node): &(_, &Node)| node.is_placeholder() && (node.is_fed() || node.input(0).is_none());
+        let inputs: Vec<_> = graph.nodes().filter(is_input).map(|(id, _)| id).collect();
         let graph = &*with_only_placeholders_fed(graph);
-        let analysis = Analysis::default();
+        let analysis = Analysis::typical();
         // What is inferred across a missing edge or round a cycle would be wrong.
         let view = problems.is_empty().then(|| analysis.view(graph));
         let nodes = || graph.nodes().map(|(_, node)| node);
@@ -107,7 +114,7 @@ impl Summary {
             path: None,
             node_count: graph.len(),
             function_count: graph.library().functions().len(),
-            inputs: declared(|node| matches!(node.op(), "Placeholder" | "PlaceholderV2")).collect(),
+            inputs: inputs.into_iter().map(|id| TensorInfo::stored(&graph[id]).with_symbols(view, id.into())).collect(),
             outputs: outputs(graph).into_iter().map(|port| TensorInfo::inferred(graph, view, port)).collect(),
             const_parameters: cost::const_parameters(graph),
             variable_parameters: cost::sum(variables.iter().filter_map(|variable| variable.shape.element_count())),
@@ -118,6 +125,7 @@ impl Summary {
             flags: view.map(|_| advice::flags(graph)).unwrap_or_default(),
             command: None,
             flops: view.map(Flops::estimate).transpose()?,
+            flops_formula: view.and_then(cost::flops_formula),
             largest_tensors: cost::largest_tensors(graph),
             problems,
             meta_graphs: Vec::new(),
@@ -153,7 +161,7 @@ impl Summary {
 impl TensorInfo {
     fn new(name: String, op: &str, dtype: Option<DType>, shape: Shape) -> Self {
         let bytes = || (shape.element_count()? as u64).checked_mul(dtype?.size()? as u64);
-        Self { name, op: op.to_owned(), dtype, bytes: bytes(), shape, lacks_shape: false }
+        Self { name, op: op.to_owned(), dtype, bytes: bytes(), sizes: shape.clone().into(), shape, lacks_shape: false }
     }
 
     /// A placeholder, variable or constant, as its attributes describe it.
@@ -166,7 +174,14 @@ impl TensorInfo {
 
     fn inferred(graph: &Graph, view: Option<View>, port: Port) -> Self {
         let (dtype, shape) = view.map(|view| (view.dtype(port), view.shape(port))).unwrap_or_default();
-        Self::new(graph.port_name(port), graph[port.node].op(), dtype, shape)
+        Self::new(graph.port_name(port), graph[port.node].op(), dtype, shape).with_symbols(view, port)
+    }
+
+    fn with_symbols(self, view: Option<View>, port: Port) -> Self {
+        match view {
+            Some(view) if self.shape.sizes().is_none() => Self { sizes: view.sizes(port), ..self },
+            _ => self,
+        }
     }
 }
 

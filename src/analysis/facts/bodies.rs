@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::loops::{Invariants, MOST_PASSES, is_unchanged, only_dtype};
 use super::{Context, Facts};
 use crate::graph::{Function, NodeId};
-use crate::ops::{Chooser, Control, Fact};
+use crate::ops::{Control, Fact};
 
 /// Each function adds this many times its nodes to those that may be worked out for callers. It keeps the work linear
 /// where loops nest, or where each function calls the next one twice.
@@ -47,8 +47,8 @@ impl Facts {
             Control::Loop { .. } => self.loop_variables(context, id, functions[1], arguments),
             Control::Branch { chooser, .. } => {
                 let last = functions.len().checked_sub(1)?;
-                if let Some(taken) = taken_branch(chooser, &inputs[0]) {
-                    return results(taken.min(last));
+                if let Some(taken) = inputs[0].choice(chooser, functions.len()) {
+                    return results(taken);
                 }
                 (0..last).try_fold(results(last)?, |either, branch| {
                     Some(either.iter().zip(&results(branch)?).map(|(a, b)| a.common(b)).collect())
@@ -102,8 +102,8 @@ impl Facts {
             return None;
         }
         shared.visits.update(|visits| visits + size);
-        let (facts, inside) =
-            (self.nested(id, index, arguments.to_vec()), Context { graph: function.body(), ..context });
+        let facts = self.nested(id, index, arguments.to_vec());
+        let inside = Context { graph: function.body(), overwritten: &function.body().overwritten_nodes(), ..context };
         Some(function.results().map(|port| facts.of(inside, port)).collect())
     }
 
@@ -119,13 +119,4 @@ impl Facts {
 
 fn functions<'a>(context: Context<'a>, control: &Control) -> Option<Vec<&'a Function>> {
     control.functions().into_iter().map(|function| context.library.get(&function.name)).collect()
-}
-
-/// It may be past the last branch, which is then the one taken.
-fn taken_branch(chooser: Chooser, choice: &Fact) -> Option<usize> {
-    let value = choice.value().filter(|value| value.dims().is_empty())?.to_tensor().ok()?;
-    match chooser {
-        Chooser::Predicate => value.item::<bool>().ok().map(usize::from),
-        Chooser::Index => Some(usize::try_from(value.to_i64().ok()?).unwrap_or(usize::MAX)),
-    }
 }

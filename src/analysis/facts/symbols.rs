@@ -4,14 +4,17 @@ use std::cell::{Cell, OnceCell, RefCell};
 
 use smol_str::{SmolStr, format_smolstr};
 
+use super::{Context, Facts};
 use crate::graph::{Graph, Node};
 use crate::ops::{Size, Sizes, Symbol};
-use crate::support::HashSet;
+use crate::support::{HashMap, IndexSet};
 
 #[derive(Default)]
 pub(super) struct Symbols {
     count: Cell<u32>,
-    input_names: RefCell<HashSet<SmolStr>>,
+    inputs: RefCell<HashMap<SmolStr, Size>>,
+    /// For a typical analysis: one name for the sizes of inputs that are broadcast together.
+    shared_names: OnceCell<HashMap<SmolStr, SmolStr>>,
     has_several_inputs: OnceCell<bool>,
 }
 
@@ -23,7 +26,7 @@ impl Symbols {
     }
 
     /// A symbol named for the part that an axis of an input usually plays: `batch`, or `image_batch` among several.
-    pub fn for_input(&self, graph: &Graph, input: &Node, sizes: &Sizes, axis: usize) -> Size {
+    pub fn for_input(&self, graph: &Graph, input: &Node, sizes: &Sizes, axis: usize, is_typical: bool) -> Size {
         let has_open_size = |node: &Node| {
             let shape = node.attr("shape").and_then(|shape| shape.shape()).unwrap_or_default();
             shape.dims().is_some_and(|dims| dims.contains(&None))
@@ -34,17 +37,50 @@ impl Symbols {
         if is_ambiguous {
             name = format_smolstr!("{}_{name}", identifier(input.name()));
         }
-        let id = self.next_id();
-        if !self.input_names.borrow_mut().insert(name.clone()) {
+        if is_typical
+            && is_ambiguous
+            && let Some(shared) = self.shared_names.get_or_init(|| shared_names(graph)).get(&name)
+        {
+            let new = || Symbol { id: self.next_id(), name: shared.clone() }.into();
+            return self.inputs.borrow_mut().entry(shared.clone()).or_insert_with(new).clone();
+        }
+        let (id, mut inputs) = (self.next_id(), self.inputs.borrow_mut());
+        if inputs.contains_key(&name) {
             name = format_smolstr!("{name}_{id}");
         }
-        Symbol { id, name }.into()
+        inputs.entry(name.clone()).or_insert(Symbol { id, name }.into()).clone()
     }
 
     fn next_id(&self) -> u32 {
         self.count.set(self.count.get() + 1);
         self.count.get()
     }
+}
+
+/// Maps the names of symbols that are broadcast together to one of them, or to just `batch` where that is free.
+fn shared_names(graph: &Graph) -> HashMap<SmolStr, SmolStr> {
+    let (facts, context) =
+        (Facts::default(), Context { graph, library: graph.library(), overwritten: &graph.overwritten_nodes() });
+    let mut broadcasts = IndexSet::default();
+    for (id, _) in graph.nodes() {
+        let sizes = facts.of(context, id.into()).mentioned_sizes();
+        broadcasts.extend(sizes.into_iter().filter(|size| size.broadcast_parts().is_some()));
+    }
+    let inputs = facts.shared.symbols.inputs.borrow();
+    let (mut shared, mut taken) = (HashMap::<SmolStr, SmolStr>::default(), IndexSet::default());
+    for parts in broadcasts.iter().filter_map(Size::broadcast_parts) {
+        let names = parts.iter().map(|part| SmolStr::from(part.to_string()));
+        let names: Vec<_> = names.filter(|name| inputs.contains_key(name)).collect();
+        let [first, _, ..] = &names[..] else { continue };
+        let name = names.iter().find_map(|name| shared.get(name).cloned()).unwrap_or_else(|| {
+            let role = SmolStr::from(first.rsplit('_').next().unwrap_or_default());
+            if taken.insert(role.clone()) { role } else { first.clone() }
+        });
+        for member in names {
+            shared.entry(member).or_insert_with(|| name.clone());
+        }
+    }
+    shared
 }
 
 fn role(sizes: &Sizes, axis: usize) -> SmolStr {

@@ -4,6 +4,7 @@ use super::einsum::rearrange;
 use super::wide::{ROWS_PER_TASK, Wide, fill_blocks, multiply};
 use super::window::{Sweep, Window};
 use crate::ops::cast::cast;
+use crate::ops::declare::require;
 use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics, Size, Sizes};
 use crate::tensor::{Dim, Shape, Tensor, TensorResult};
 
@@ -23,12 +24,16 @@ fn is_depthwise(op: &Operation) -> bool {
 
 fn output_shape(op: &Operation, image: &Sizes, filter: &Shape) -> Option<Vec<Fact>> {
     let window = Window::of(op).ok()?;
+    if let (Some(given), Some(read)) = (image.size(window.channel_axis()).known(), filter.dim(window.rank() - 2)) {
+        // A multiple makes groups.
+        require(given == read || (!is_depthwise(op) && given.is_multiple_of(read)))?;
+    }
     let mut channels = filter.dim(window.rank() - 1);
     if is_depthwise(op) {
         let inputs = filter.dim(2).or(image.size(window.channel_axis()).known());
         channels = channels.zip(inputs).and_then(|(multiplier, inputs)| multiplier.checked_mul(inputs));
     }
-    Some(vec![Fact::sized(window.output_shape(image, |axis| filter.dim(axis), channels.into()))])
+    Some(vec![Fact::sized(window.output_shape(image, |axis| filter.dim(axis), channels.into())?)])
 }
 
 fn convolution_shape(node: &Inference) -> Option<Vec<Fact>> {

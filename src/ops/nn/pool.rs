@@ -32,7 +32,7 @@ fn pooled_shape(node: &Inference) -> Option<Vec<Fact>> {
     let lists: Vec<_> = node.inputs[1..].iter().map(Fact::ints).collect::<Option<_>>()?;
     let (window, taps) = window(node.op, &lists).ok()?;
     let channels = node.sizes(0).size(window.channel_axis());
-    Some(vec![Fact::sized(window.output_shape(&node.sizes(0), |axis| Some(taps[axis]), channels))])
+    Some(vec![Fact::sized(window.output_shape(&node.sizes(0), |axis| Some(taps[axis]), channels)?)])
 }
 
 /// Folds each window's values with `combine`, and gives `finish` the result and their number.

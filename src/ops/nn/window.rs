@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::einsum::rearrange;
 use super::wide::Wide;
+use crate::ops::declare::require;
 use crate::ops::{Attr, Operation, Size, Sizes};
 use crate::tensor::{DType, Dim, Tensor, TensorResult};
 
@@ -59,7 +60,9 @@ impl Slide {
 
     /// [`Self::output`] for an input that may be a formula.
     fn output_size(&self, input: &Size, taps: Dim) -> Option<Size> {
-        let taps = if self.padding == Padding::Same { 1 } else { taps? };
+        let Some(taps) = (if self.padding == Padding::Same { Some(1) } else { taps }) else {
+            return Some(Size::UNKNOWN);
+        };
         if let Some(input) = input.known() {
             return Some(self.output(input, taps).ok()?.into());
         }
@@ -93,7 +96,9 @@ impl Window {
     }
 
     pub(super) fn with_strides(op: &Operation, strides: &[i64]) -> TensorResult<Self> {
-        let rank = if op.name().contains("3D") { 5 } else { 4 };
+        // Every op on volumes has such a format, by default at least.
+        let is_volume = matches!(op.attr("data_format").and_then(Attr::string), Some("NDHWC" | "NCDHW"));
+        let rank = if is_volume { 5 } else { 4 };
         let blank = Slide { stride: 1, dilation: 1, padding: Padding::Valid };
         let mut window = Self { channels_first: channels_first(op)?, slides: vec![blank; rank - 2] };
         let strides = window.spatial("strides", strides)?;
@@ -151,11 +156,12 @@ impl Window {
         dims
     }
 
-    /// The shape that a window of `taps` makes of `input`.
-    pub(super) fn output_shape(&self, input: &Sizes, taps: impl Fn(usize) -> Dim, channels: Size) -> Sizes {
+    /// The shape that a window of `taps` makes of `input`. `None` if it does not fit.
+    pub(super) fn output_shape(&self, input: &Sizes, taps: impl Fn(usize) -> Dim, channels: Size) -> Option<Sizes> {
+        require(input.rank().is_none_or(|rank| rank == self.rank()))?;
         let size = |(index, axis): (usize, usize)| self.slides[index].output_size(&input.size(axis), taps(index));
-        let spatial: Vec<_> = self.spatial_axes().enumerate().map(|it| size(it).unwrap_or_default()).collect();
-        Sizes::new(self.arrange(input.size(0), &spatial, channels))
+        let spatial: Vec<_> = self.spatial_axes().enumerate().map(size).collect::<Option<_>>()?;
+        Some(Sizes::new(self.arrange(input.size(0), &spatial, channels)))
     }
 
     /// Fits a window of `taps`, one size for each spatial axis, to an image of these sizes.

@@ -54,8 +54,14 @@ pub(super) fn command(flags: &[Flag], path: &Path, options: &LoadOptions) -> Opt
         ("outputs", options.outputs.join(",")),
         ("transforms", transforms.join(" ")),
     ];
-    let given = values.iter().filter(|(_, value)| !value.is_empty());
-    Some(given.fold("transform_graph".into(), |command, (flag, value)| format!("{command} --{flag}={}", quoted(value))))
+    let shapes = options.input_shapes.iter().map(|(name, shape)| {
+        let sizes = shape.dims().unwrap_or_default().iter().map(|dim| dim.map_or("-1".into(), |size| size.to_string()));
+        ("input_shape", format!("{name}={}", sizes.collect::<Vec<_>>().join(",")))
+    });
+    let given = values.into_iter().filter(|(_, value)| !value.is_empty()).chain(shapes);
+    Some(
+        given.fold("transform_graph".into(), |command, (flag, value)| format!("{command} --{flag}={}", quoted(&value))),
+    )
 }
 
 /// The text as one word of a POSIX shell.

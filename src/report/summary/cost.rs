@@ -7,10 +7,14 @@ use serde::Serialize;
 use super::{TensorInfo, stored_value};
 use crate::Result;
 use crate::analysis::View;
-use crate::graph::{Graph, Node};
-use crate::support::interrupt;
+use crate::graph::{Graph, Node, NodeId};
+use crate::ops::Size;
+use crate::report::units;
+use crate::support::{IndexMap, interrupt};
 
 const LARGEST_LISTED: usize = 5;
+/// A longer formula tells a reader nothing.
+const MOST_TERMS: usize = 8;
 
 /// The multiplications and additions in a graph's convolutions and matrix products. An unknown batch size counts as
 /// 1. Each node counts once, whether it is in a branch or in a loop.
@@ -25,8 +29,6 @@ pub struct Flops {
 
 impl Flops {
     pub(super) fn estimate(graph: View) -> Result<Self> {
-        // An op that costs nothing says so without any shapes, which saves inferring them.
-        let is_costly = |(_, node): &(_, &Node)| node.operation().flops(&[], &[]) != Some(0);
         let in_functions = graph.with_bodies().skip(1).flat_map(Graph::nodes).filter(is_costly).count();
         let mut flops = Self { total: 0, uncounted_nodes: in_functions };
         for (id, node) in graph.nodes().filter(is_costly) {
@@ -39,6 +41,34 @@ impl Flops {
         }
         Ok(flops)
     }
+}
+
+/// An op that costs nothing says so without any shapes, which saves inferring them.
+fn is_costly((_, node): &(NodeId, &Node)) -> bool {
+    node.operation().flops(&[], &[]) != Some(0)
+}
+
+/// Such as `21.23M * batch*length + 9.22k * batch*length*length`, for the nodes outside functions. `None` if a rank is
+/// unknown, or there is no symbol in it.
+pub(super) fn flops_formula(graph: View) -> Option<String> {
+    let mut terms = IndexMap::<Size, i64>::default();
+    for (id, node) in graph.nodes().filter(is_costly) {
+        let inputs: Vec<_> = node.inputs().map(|port| graph.fact(port)).collect();
+        let factors = node.operation().flop_factors(&inputs, &[graph.fact(id.into())])?;
+        for (times, sizes) in Size::product(&factors).summands()? {
+            let total = terms.entry(sizes).or_default();
+            *total = total.checked_add(times)?;
+        }
+    }
+    terms.retain(|_, times| *times != 0);
+    if terms.len() > MOST_TERMS || !terms.keys().any(Size::is_formula) {
+        return None;
+    }
+    let term = |(sizes, &times): (&Size, &i64)| {
+        let (sign, count) = (if times < 0 { '-' } else { '+' }, units::count(times.unsigned_abs()));
+        if sizes.is_formula() { format!(" {sign} {count} * {sizes}") } else { format!(" {sign} {count}") }
+    };
+    Some(terms.iter().map(term).collect::<String>().trim_start_matches([' ', '+']).to_owned())
 }
 
 pub(super) fn sum(counts: impl Iterator<Item = usize>) -> u64 {

@@ -53,7 +53,7 @@ impl Matches {
         /// A few bytes of a file can claim a million outputs.
         const MOST_OUTPUTS: usize = 64;
         let graph = &*super::with_only_placeholders_fed(graph);
-        let analysis = Analysis::default();
+        let analysis = Analysis::typical();
         let view = graph.problems().is_empty().then(|| analysis.view(graph));
         let describe = |(id, node): (NodeId, &Node)| {
             let ports = (0..graph.output_count(id).unwrap_or(1).min(MOST_OUTPUTS)).map(|index| id.port(index as u32));

@@ -16,8 +16,11 @@ impl fmt::Display for Summary {
         }
         self.write_original_lines(f)?;
         writeln!(f, "\nSize: {}", self.size())?;
+        let has_symbols = |input: &&TensorInfo| input.sizes != input.shape.clone().into();
+        write_section(f, "Inputs with open sizes", self.inputs.iter().filter(has_symbols).map(typed))?;
         write_section(f, "Output shapes", self.outputs.iter().filter(|_| self.problems.is_empty()).map(typed))?;
         self.flops.iter().try_for_each(|flops| writeln!(f, "FLOPs: {flops}"))?;
+        self.flops_formula.iter().try_for_each(|formula| writeln!(f, "FLOPs by size: {formula}"))?;
         write_section(f, "Largest tensors", self.largest_tensors.iter().map(sized))?;
         write_section(f, "Flags", self.flag_lines())?;
         let title = "To remove their branches, check that these values mean inference, and run";
@@ -37,7 +40,7 @@ impl Summary {
             row("Outputs", self.outputs.iter().map(typed)),
             row("Variables", self.variables.iter().map(typed)),
             row("Parameters", parameters.map(|(count, place)| format!("{} in {place}", units::count(count)))),
-            row("FLOPs", self.flops.iter().map(Flops::to_string)),
+            row("FLOPs", self.flops.iter().map(Flops::to_string).chain(self.flops_formula.clone())),
             row("Ops", [self.op_list()]),
             row("Devices", self.device_lines()),
             row("Largest tensors", self.largest_tensors.iter().map(sized)),
@@ -94,7 +97,7 @@ impl Summary {
 
 impl TensorInfo {
     pub(super) fn type_and_shape(&self) -> String {
-        format!("{} {}", self.dtype.map_or("?".into(), |dtype| dtype.to_string()), self.shape)
+        format!("{} {}", self.dtype.map_or("?".into(), |dtype| dtype.to_string()), self.sizes)
     }
 }
 

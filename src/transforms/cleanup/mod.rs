@@ -10,6 +10,8 @@ mod remove_dropout;
 pub(crate) mod remove_pass_through;
 pub(crate) mod repair_frozen_graph;
 mod simplify_arithmetic;
+mod simplify_shapes;
+pub(crate) mod specialize_bodies;
 
 use super::Group;
 
@@ -27,6 +29,7 @@ pub(super) const GROUP: Group = Group {
         fold_batch_norms::UNFUSED,
         fold_batch_norms::FUSED,
         simplify_arithmetic::TRANSFORM,
+        simplify_shapes::TRANSFORM,
         merge_duplicate_nodes::TRANSFORM,
     ],
 };

@@ -2,9 +2,10 @@ mod lowering;
 
 use super::fold_constants::{Folding, clear_output_shapes};
 use super::merge_duplicate_nodes::{Seen, merge_duplicates};
+use super::specialize_bodies::with_specialized_bodies;
 use super::{
     fold_batch_norms, fold_switches, inline_calls, remove_dropout, remove_pass_through, repair_frozen_graph,
-    simplify_arithmetic,
+    simplify_arithmetic, simplify_shapes,
 };
 use crate::analysis::evident_inputs;
 use crate::graph::Graph;
@@ -16,9 +17,9 @@ use crate::{Log, Result};
 pub(super) const TRANSFORM: Transform = Transform::new(
     "optimize_for_inference",
     "Every safe clean-up, until none is left: strip_unused_nodes, repair_frozen_graph, inline_partitionedcall, \
-     fold_switches, remove_pass_through, fold_constants, remove_dropout, both batch norm folds, simplify_arithmetic \
-     and merge_duplicate_nodes. It also removes loops that run once or never, and tells lists their sizes. \
-     Quantized weights stay quantized, and no flag's value is guessed.",
+     fold_switches, remove_pass_through, fold_constants, remove_dropout, both batch norm folds, simplify_arithmetic, \
+     simplify_shapes and merge_duplicate_nodes. It also removes loops that run once or never, and tells lists their \
+     sizes. Quantized weights stay quantized, and no flag's value is guessed.",
     run,
 );
 
@@ -30,8 +31,10 @@ fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
     strip(graph, &Args::default(), log)?;
     let folding = Folding::keeping_quantized()?;
     let rules = rules(&folding);
-    fold_switches::with_flags_passed_down(graph, log, |graph, log| {
-        graph.edit_with_bodies(|body| clean(body, &rules, log))
+    with_specialized_bodies(graph, log, |graph, log| {
+        fold_switches::with_flags_passed_down(graph, log, |graph, log| {
+            graph.edit_with_bodies(|body| clean(body, &rules, log))
+        })
     })?;
     clear_output_shapes(graph)?;
     graph.retain_needed([]);
@@ -79,6 +82,7 @@ fn rules<'a>(folding: &'a Folding) -> Vec<Rule<'a>> {
     rules.extend([remove_dropout::rule(), fold_batch_norms::fused_rule(), fold_batch_norms::unfused_rule()]);
     rules.extend(simplify_arithmetic::rules());
     rules.extend(control::list_rules());
+    rules.extend(simplify_shapes::rules());
     rules
 }
 

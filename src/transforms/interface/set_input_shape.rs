@@ -1,33 +1,66 @@
+mod conflicts;
+
+use self::conflicts::conflicts;
+use super::strip_unused_nodes::cut_at;
 use crate::analysis::Analysis;
-use crate::graph::{Graph, NodeId, Port, Use};
-use crate::ops::Operation;
-use crate::tensor::Shape;
+use crate::graph::{Graph, NodeId, Port};
+use crate::ops::{Attr, Operation};
+use crate::tensor::{Dim, Shape};
 use crate::transforms::cleanup::fold_constants::clear_output_shapes;
+use crate::transforms::cleanup::specialize_bodies::forget_argument_shapes;
 use crate::transforms::{Args, Kind, Param, Transform};
 use crate::{Error, Log, Result};
 
 pub(super) const TRANSFORM: Transform = Transform::new(
     "set_input_shape",
-    "Declares a placeholder's shape, so that what follows from it can be folded.",
+    "Declares the shapes of inputs, so that what follows from them can be folded. It refuses a shape that a node cannot \
+     take, such as another batch size than a constant Reshape has.",
     run,
 )
 .with_params(&[
-    Param::new("name", Kind::Text, "The placeholder.").required().repeatable(),
+    Param::new("name", Kind::Text, "A placeholder, or one of --inputs, which then becomes one.").required().repeatable(),
     Param::new("shape", Kind::Shape, "Its sizes, with -1 for an unknown one.").required().repeatable(),
 ]);
 
+/// The sizes that are tried where a fixed one is left open: twice and half of it.
+const OTHER_SIZES: [fn(usize) -> usize; 2] =
+    [|size| size.saturating_mul(2).max(1), |size| if size > 1 { size / 2 } else { 3 }];
+
 fn run(graph: &mut Graph, args: &Args, _: &mut Log) -> Result<()> {
+    let mut shapes = Vec::new();
     for (name, shape) in args.all("name").zip(args.paired("name", "shape")?) {
         let shape: Shape = shape.ok_or_else(|| Error::Usage(format!("`{name}` needs a shape after it")))?.parse()?;
-        declare_shape(graph, graph.port(name)?, shape)?;
+        shapes.push((graph.port(name)?, shape));
     }
-    Ok(())
+    declare_shapes(graph, &shapes)
 }
 
-/// Declares the shape of a placeholder, or of a tensor that the user feeds, which then becomes a placeholder.
-pub(crate) fn declare_shape(graph: &mut Graph, port: Port, shape: Shape) -> Result<()> {
-    let placeholder = placeholder_for(graph, port)?;
-    graph.operation_mut(placeholder).attrs_mut().set("shape", shape);
+/// A placeholder with the shape that it had, and the one that it is to have.
+struct Change {
+    placeholder: NodeId,
+    old: Shape,
+    new: Shape,
+}
+
+/// Declares the shapes of placeholders, or of tensors that the user feeds, which then become placeholders. After an
+/// error the graph is in no state to be used.
+pub(crate) fn declare_shapes(graph: &mut Graph, shapes: &[(Port, Shape)]) -> Result<()> {
+    if shapes.is_empty() {
+        return Ok(());
+    }
+    let mut changes = Vec::new();
+    for (port, new) in shapes {
+        let placeholder = placeholder_for(graph, *port)?;
+        drop_default_unless_it_fits(graph, placeholder, new);
+        let old = Analysis::default().view(graph).shape(placeholder.into());
+        changes.push(Change { placeholder, old, new: new.clone() });
+    }
+    refuse_conflicts(graph, &changes)?;
+    assign(graph, &changes, |change| change.new.clone());
+    let only_narrows = |change: &Change| change.old.merge(&change.new).as_ref() == Some(&change.new);
+    if !changes.iter().all(only_narrows) {
+        renew_function_shapes(graph)?;
+    }
     clear_output_shapes(graph)
 }
 
@@ -43,67 +76,109 @@ fn placeholder_for(graph: &mut Graph, port: Port) -> Result<NodeId> {
         return Err(Error::Transform(problem));
     }
     // A placeholder has one output, so a name such as `queue:1` is kept by an `IdentityN` of placeholders.
-    if node.op() == "IdentityN" && node.predecessors().all(|source| graph[source].is_placeholder()) {
-        if let Some(source) = node.input(port.index as usize) {
-            return Ok(source.node);
+    if node.op() != "IdentityN" || !node.predecessors().all(|source| graph[source].is_placeholder()) {
+        let read = node.uses().iter().map(|&used| graph.source(used).index);
+        let mut needed = read.chain(node.fetched_ports().iter().copied());
+        if let Some(other) = needed.find(|index| !node.fed_ports().contains(index)) {
+            let other = graph.port_name(id.port(other));
+            return Err(Error::Transform(format!(
+                "`{name}` cannot be cut while `{other}` is needed; make that an input too"
+            )));
         }
+        cut_at(graph, id)?;
     }
-    let read = node.uses().iter().map(|&used| graph.source(used).index);
-    let mut needed = read.chain(node.fetched_ports().iter().copied());
-    if let Some(other) = needed.find(|index| !node.fed_ports().contains(index)) {
-        let other = graph.port_name(id.port(other));
-        return Err(Error::Transform(format!(
-            "`{name}` cannot be cut while `{other}` is needed; make that an input too"
-        )));
-    }
-    let mut fed = node.fed_ports().to_vec();
-    fed.sort_unstable();
-    let placeholders = fed.iter().map(|&index| stand_in(graph, id.port(index))).collect::<Result<Vec<_>>>()?;
-    let sources = graph.disconnect(id);
-    graph.set_device(id, "");
-    let declared = if fed == [0] {
-        graph.set_operation(id, placeholders[0].clone());
-        id
-    } else {
-        bundle(graph, id, &fed, placeholders)[port.index as usize]
-    };
-    graph.remove_orphans(sources);
-    Ok(declared)
+    Ok(graph[id].input(port.index as usize).map_or(id, |source| source.node))
 }
 
-/// A `Placeholder` for a fed tensor. Its readers tell the dtype where its producer does not.
-fn stand_in(graph: &Graph, port: Port) -> Result<Operation> {
-    let expected = |used: Use| *graph[used.node].operation().input_dtypes()?.get(used.input as usize)?;
-    let dtype = Analysis::default().view(graph).dtype(port).or_else(|| graph.readers(port).find_map(expected));
-    let Some(dtype) = dtype else {
-        let name = graph.port_name(port);
-        return Err(Error::Transform(format!(
-            "the type of `{name}` is not known; cut it with strip_unused_nodes(type=...)"
-        )));
+/// TensorFlow does not load a `PlaceholderWithDefault` whose default has another shape.
+fn drop_default_unless_it_fits(graph: &mut Graph, placeholder: NodeId, shape: &Shape) {
+    let (Some(default), Some(dtype)) = (graph[placeholder].input(0), graph[placeholder].attr("dtype").cloned()) else {
+        return;
     };
-    Ok(Operation::new("Placeholder").with("dtype", dtype).with("shape", Shape::UNKNOWN))
+    if Analysis::default().view(graph).shape(default).merge(shape).is_none() {
+        let old = graph[placeholder].attr("shape").and_then(Attr::shape).unwrap_or_default();
+        graph.set_operation(placeholder, Operation::new("Placeholder").with("dtype", dtype).with("shape", old));
+        graph.set_inputs(placeholder, []);
+        graph.remove_orphans([default.node]);
+    }
 }
 
-/// Makes the node an `IdentityN` whose `fed` outputs come from these placeholders. Returns the source of each output.
-fn bundle(graph: &mut Graph, id: NodeId, fed: &[u32], placeholders: Vec<Operation>) -> Vec<NodeId> {
-    let name = graph[id].name().to_owned();
-    let mut sources = Vec::new();
-    for (&index, placeholder) in fed.iter().zip(placeholders) {
-        let added = graph.add(&format!("{name}_{index}"), placeholder, []);
-        sources.resize(index as usize + 1, added);
+fn assign(graph: &mut Graph, changes: &[Change], shape: impl Fn(&Change) -> Shape) {
+    changes.iter().for_each(|change| graph.operation_mut(change.placeholder).attrs_mut().set("shape", shape(change)));
+}
+
+fn refuse_conflicts(graph: &mut Graph, changes: &[Change]) -> Result<()> {
+    let advice = "export the model with this shape, or with that size open";
+    let together = "inputs that must agree need their shapes in one go";
+    if let Some(conflict) = new_conflict(graph, changes, |change| change.new.clone()) {
+        return Err(Error::Transform(format!(
+            "the graph does not fit the new shape: {conflict}; {advice} ({together})"
+        )));
     }
-    let dtypes: Vec<_> = sources.iter().filter_map(|&source| graph[source].attr("dtype")?.dtype()).collect();
-    graph.set_operation(id, Operation::new("IdentityN").with("T", dtypes));
-    graph.set_inputs(id, sources.iter().map(|&source| source.into()));
-    for user in graph[id].control_users().collect::<Vec<_>>() {
-        graph.remove_control(user, id);
+    let probed = |other_size| move |change: &Change| with_opened_sizes(change, other_size);
+    if changes.iter().all(|change| probed(OTHER_SIZES[0])(change) == change.new) {
+        return Ok(());
     }
-    sources
+    let conflicts: Option<Vec<_>> =
+        OTHER_SIZES.into_iter().map(|size| new_conflict(graph, changes, probed(size))).collect();
+    match conflicts.as_deref() {
+        Some([conflict, ..]) => Err(Error::Transform(format!(
+            "the graph fixes a size that is to be open: at twice that size, {conflict}; {advice} ({together})"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The new shape, with another size than the old one's wherever it leaves that open.
+fn with_opened_sizes(change: &Change, other_size: fn(usize) -> usize) -> Shape {
+    match change.new.dims().zip(change.old.dims()) {
+        Some((new, old)) if new.len() == old.len() => {
+            Shape::new(new.iter().zip(old).map(|(new, old): (&Dim, &Dim)| new.or(old.map(other_size))))
+        }
+        _ => change.new.clone(),
+    }
+}
+
+/// The first node that fails with these shapes, and did not with the old ones.
+fn new_conflict(graph: &mut Graph, changes: &[Change], shape: impl Fn(&Change) -> Shape) -> Option<String> {
+    assign(graph, changes, shape);
+    let found = conflicts(graph);
+    if found.is_empty() {
+        return None;
+    }
+    assign(graph, changes, |change| change.old.clone());
+    let before = conflicts(graph);
+    found.into_iter().find(|(node, _)| !before.contains_key(node)).map(|(_, conflict)| conflict)
+}
+
+/// Branches and loops record the shapes of their outputs, and functions those of their arguments.
+fn renew_function_shapes(graph: &mut Graph) -> Result<()> {
+    graph.edit_with_bodies(|body| {
+        let analysis = Analysis::default();
+        let mut renewed = Vec::new();
+        for (id, node) in body.nodes().filter(|(_, node)| node.operation().control().is_some()) {
+            let recorded = node.attr("output_shapes").and_then(Attr::shapes).unwrap_or_default();
+            let outputs = (0..recorded.len()).map(|index| id.port(index as u32));
+            let shapes: Vec<_> = outputs.map(|port| analysis.view(body).shape(port)).collect();
+            if shapes != recorded {
+                renewed.push((id, shapes));
+            }
+        }
+        for (id, shapes) in renewed {
+            body.operation_mut(id).attrs_mut().set("output_shapes", shapes);
+        }
+        Ok(())
+    })?;
+    for mut function in graph.library().functions().cloned().collect::<Vec<_>>() {
+        forget_argument_shapes(&mut function);
+        graph.library_mut().insert(function);
+    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::transforms::testing::{assert_rewrites, error};
+    use crate::transforms::testing::{assert_rewrites, error, run, try_on, with_output};
 
     const GRAPH: &str = "x = Placeholder() dtype=float shape=shape[?,3]\ny = Sin(x) _output_shapes=[shape[?,3]]";
 
@@ -116,5 +191,60 @@ mod tests {
     #[test]
     fn refuses_what_is_no_placeholder() {
         assert!(error("set_input_shape(name=y, shape=1)", GRAPH).contains("`y` is a Sin"));
+    }
+
+    #[test]
+    fn a_fed_tensor_is_cut() {
+        let mut graph = with_output(&format!("{GRAPH}\nz = Cos(y)"));
+        graph.set_fed(graph.port("y").ok());
+        let (graph, _) = try_on(graph, r#"set_input_shape(name=y, shape="5,3")"#).unwrap();
+        assert!(format!("{graph:?}").contains("y = Placeholder() dtype=float shape=shape[5,3]"), "{graph:?}");
+    }
+
+    fn flatten(target: &str) -> String {
+        format!(
+            "x = Placeholder() dtype=float shape=shape[1,2,3]\nto = int32[2] {{{target}}}\nflat = Reshape(x, to)\nw = float[6,2]\ny = MatMul(flat, w)"
+        )
+    }
+
+    #[test]
+    fn refuses_a_size_that_a_node_cannot_take() {
+        for (target, shape) in
+            [("1, 6", "4,2,3"), ("1, 6", "-1,2,3"), ("-1, 6", "1,3,3"), ("1, -1", "4,2,3"), ("1, -1", "-1,2,3")]
+        {
+            let message = error(&format!(r#"set_input_shape(name=x, shape="{shape}")"#), &flatten(target));
+            assert!(message.contains("`flat`"), "{message}");
+        }
+        for shape in ["4,2,3", "-1,2,3"] {
+            let (graph, _) = run(&format!(r#"set_input_shape(name=x, shape="{shape}")"#), &flatten("-1, 6"));
+            assert!(format!("{graph:?}").contains(&shape.replace("-1", "?")));
+        }
+    }
+
+    const BRANCH: &str = "
+        x = Placeholder() dtype=float shape=shape[1,3]
+        flag = FLAG
+        y = If(flag, x) Tout=[float] then_branch=@fixed else_branch=@open output_shapes=[shape[1,3]]
+        function fixed(a: float) -> (b) {
+          row = float[1,3]
+          b = AddN(a, row)
+        }
+        function open(a: float) -> (b) {
+          b = Neg(a)
+        }";
+
+    #[test]
+    fn branches_are_checked_if_they_may_run_and_get_new_shapes() {
+        let resize = r#"set_input_shape(name=x, shape="4,3")"#;
+        assert!(error(resize, &BRANCH.replace("FLAG", "Placeholder() dtype=bool")).contains("in function `fixed`"));
+        let (graph, _) = run(resize, &BRANCH.replace("FLAG", "bool[] {false}"));
+        assert!(format!("{graph:?}").contains("output_shapes=[shape[4,3]]"), "{graph:?}");
+    }
+
+    #[test]
+    fn a_default_stays_if_it_fits() {
+        let text = "c = float[2] {1.0, 2.0}\ny = PlaceholderWithDefault(c) shape=shape[?]";
+        assert_rewrites("set_input_shape(name=y, shape=2)", text, &text.replace('?', "2"));
+        assert_rewrites("set_input_shape(name=y, shape=3)", text, "y = Placeholder() dtype=float shape=shape[3]");
     }
 }
