@@ -64,6 +64,11 @@ pub(crate) fn declare_shapes(graph: &mut Graph, shapes: &[(Port, Shape)]) -> Res
     clear_output_shapes(graph)
 }
 
+/// [`declare_shapes`] for one tensor.
+pub(crate) fn declare_shape(graph: &mut Graph, port: Port, shape: Shape) -> Result<()> {
+    declare_shapes(graph, &[(port, shape)])
+}
+
 /// The placeholder that gives a tensor. A fed tensor is cut from what computed it.
 fn placeholder_for(graph: &mut Graph, port: Port) -> Result<NodeId> {
     let (id, name) = (port.node, graph.port_name(port));
