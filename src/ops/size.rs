@@ -194,8 +194,8 @@ impl Size {
     /// The size in a run where no tensor is empty, and sizes that are broadcast together are equal.
     pub fn typical(&self) -> Self {
         match self.only_factor() {
-            Some(Factor::Broadcast(sizes)) => sizes[0].clone(),
-            Some(Factor::UnlessEmpty { size, .. }) => size.clone(),
+            Some(Factor::Broadcast(sizes)) => sizes[0].typical(),
+            Some(Factor::UnlessEmpty { size, .. }) => size.typical(),
             _ => self.clone(),
         }
     }

@@ -69,7 +69,7 @@ fn shared_names(graph: &Graph) -> HashMap<SmolStr, SmolStr> {
     let inputs = facts.shared.symbols.inputs.borrow();
     let (mut shared, mut taken) = (HashMap::<SmolStr, SmolStr>::default(), IndexSet::default());
     for parts in broadcasts.iter().filter_map(Size::broadcast_parts) {
-        let names = parts.iter().map(|part| SmolStr::from(part.to_string()));
+        let names = parts.iter().map(|part| SmolStr::from(part.typical().to_string()));
         let names: Vec<_> = names.filter(|name| inputs.contains_key(name)).collect();
         let [first, _, ..] = &names[..] else { continue };
         let name = names.iter().find_map(|name| shared.get(name).cloned()).unwrap_or_else(|| {
