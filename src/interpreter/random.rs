@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::value::Value;
-use crate::graph::Graph;
+use crate::graph::{Graph, Node};
 use crate::ops::{Attr, Operation};
 use crate::support::HashMap;
 use crate::tensor::{DType, Tensor, TensorResult, checked_len};
@@ -28,9 +28,16 @@ fn normal(rng: &mut Rng) -> f64 {
     (-2.0 * libm::log(1.0 - rng.f64())).sqrt() * libm::cos(std::f64::consts::TAU * rng.f64())
 }
 
-/// Whether `rewritten` has a random op under a name that `original` does not know, so that the two draw differently.
+/// Whether a random op of `rewritten` may have another name than in `original`, so that the two draw differently.
 pub(crate) fn renames_random_op(original: &Graph, rewritten: &Graph) -> bool {
-    rewritten.nodes().any(|(_, node)| Random::draws_for(node.operation()) && original.find(node.name()).is_none())
+    let has_draw_unknown_to = |graph: &Graph, other: &Graph| draws(graph).any(|node| other.find(node.name()).is_none());
+    // One that has moved into a function goes by the names of the calls that lead to it.
+    let draws_in_function = || rewritten.library().functions().any(|function| draws(function.body()).next().is_some());
+    has_draw_unknown_to(rewritten, original) || (has_draw_unknown_to(original, rewritten) && draws_in_function())
+}
+
+fn draws(graph: &Graph) -> impl Iterator<Item = &Node> {
+    graph.nodes().map(|(_, node)| node).filter(|node| Random::draws_for(node.operation()))
 }
 
 pub(crate) struct Random {

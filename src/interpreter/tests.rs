@@ -110,6 +110,15 @@ fn draws_follow_the_name_even_through_a_call() {
 }
 
 #[test]
+fn a_draw_that_moves_into_a_function_counts_as_renamed() {
+    let (size, noise) = ("size = int32[1] {5}", "noise = RandomUniform(size) dtype=float");
+    let flat = graph(&format!("{size}\n{noise}"));
+    let called = graph(&format!("{size}\ncall = draw(size)\nfunction draw(size: int32) -> (noise) {{\n{noise}\n}}"));
+    assert!(super::renames_random_op(&flat, &called));
+    assert!(!super::renames_random_op(&flat, &graph(size)) && !super::renames_random_op(&called, &called));
+}
+
+#[test]
 fn errors_name_the_node() {
     let (x, one) = ("x = Placeholder() dtype=float shape=shape[2]", [("x", tensor("float[1] {1}"))]);
     assert_eq!(failure("y = Vendor()", &[], "y"), "node `y` (Vendor): the interpreter has no kernel for the op Vendor");
