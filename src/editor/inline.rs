@@ -9,6 +9,7 @@ use crate::analysis::{Analysis, Scope};
 use crate::graph::{Flow, Function, Library, NodeId, Port};
 use crate::ops::{Attr, Control, Impact, Operation};
 use crate::support::{HashMap, limits};
+use crate::tensor::DType;
 
 /// Roughly what a node takes in memory.
 const NODE_BYTES: usize = 512;
@@ -35,7 +36,8 @@ impl Editor<'_> {
         let function = library.get(&callee.name).or_keep("its function is not in the library")?;
         let (body, bindings) = (function.body(), Bindings::new(function, callee));
         self.check_inlinable(call, function, args)?;
-        Skip::unless(bindings.cover(body), "it gives no value for an attribute of its function")?;
+        let is_bound = !function.is_template() || bindings.cover(body);
+        Skip::unless(is_bound, "it gives no value for an attribute of its function")?;
         let is_lowered = self.graph[call].operation().is_lowered();
         let effects = effects_to_run(&library, function, is_lowered);
         Skip::unless(!hides_effect(function, &effects), "its function has an effect that no edge could wait for")?;
@@ -74,7 +76,7 @@ impl Editor<'_> {
             copies.0[arg.index()] = Some(given);
             // A call reads a reference once, as it starts.
             if (gate.is_some() || self.graph[given.node].operation().gives_ref())
-                && let Some(dtype) = self.view().dtype(given).or_else(|| body[arg].attr("T")?.dtype())
+                && let Some(dtype) = self.dtype_at_border(given, body[arg].attr("T").and_then(Attr::dtype))
             {
                 let name = format!("{prefix}/{}", body[arg].name());
                 let id = self.graph.add(&name, Operation::new("Identity").with("T", dtype), [given]);
@@ -237,10 +239,18 @@ impl Editor<'_> {
         attrs.remove("_class");
     }
 
+    /// The declared type saves looking into nested calls. But freezing may have put a value in a handle's place.
+    fn dtype_at_border(&self, port: Port, declared: Option<DType>) -> Option<DType> {
+        match declared {
+            Some(dtype) if dtype != DType::RESOURCE => Some(dtype.without_ref()),
+            _ => self.view().dtype(port).or(declared),
+        }
+    }
+
     fn result_holder(&self, call: &Operation, function: &Function, results: &[Port]) -> Operation {
         let declared =
             call.output_dtypes().or_else(|| call.dtypes(&function.signature().output_arg)).unwrap_or_default();
-        let dtypes = results.iter().zip(declared).filter_map(|(&port, declared)| self.view().dtype(port).or(declared));
+        let dtypes = results.iter().zip(declared).filter_map(|(&port, declared)| self.dtype_at_border(port, declared));
         match dtypes.collect::<Vec<_>>() {
             none if none.is_empty() => Operation::new("NoOp"),
             one if one.len() == 1 => Operation::new("Identity").with("T", one[0]),

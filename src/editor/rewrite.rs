@@ -81,6 +81,9 @@ impl OrSkip<()> for bool {
 }
 
 /// A node that a [`Rewrite`] will add.
+///
+/// Attributes that its inputs imply, such as `T` and `N`, are filled in. A node with the wrong number or types of
+/// inputs, or without a required attribute, fails the transform. Custom ops are not checked.
 #[derive(Clone)]
 pub struct NewNode {
     pub(super) operation: Operation,

@@ -66,7 +66,9 @@ impl Graph {
             && node.operation.name() != operation.name()
         {
             extras.other_fields.retain(|field| !super::decode::is_annotation(field));
-            extras.output_spellings.take_if(|_| operation.output_count().is_some());
+            if operation.output_count().is_some() {
+                extras.output_spellings = None;
+            }
         }
         node.operation = operation;
     }

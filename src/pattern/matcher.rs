@@ -52,7 +52,7 @@ impl Match {
 
     /// The value that a [`Pattern::constant`] captured under `name`. Panics if there is none.
     pub fn constant(&self, name: &str) -> &Constant {
-        let value = self.captures.iter().find_map(|(key, _, value)| value.as_ref().filter(|_| *key == name));
+        let value = self.captures.iter().filter(|(key, ..)| *key == name).find_map(|(.., value)| value.as_ref());
         value.unwrap_or_else(|| panic!("the pattern captures no constant `{name}`"))
     }
 }

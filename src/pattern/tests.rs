@@ -96,3 +96,20 @@ fn a_new_node_that_tensorflow_would_refuse_is_an_error() {
     assert!(error(&|x| NewNode::new("Cos").input(second_output(x))).contains("no output 1"));
     assert!(replaced(|x| NewNode::new("Custom").input(x)).is_ok());
 }
+
+#[test]
+fn an_effect_on_one_way_into_a_merge_is_not_taken_to_be_done() {
+    let text = "
+        flag = Placeholder() dtype=bool
+        effect = Custom()
+        late = Neg(effect)
+        sides = Switch(flag, flag)
+        if_false = Identity(sides)
+        if_true = Identity(sides:1)
+        one = Sin(late, ^if_true)
+        other = float[] {0} (^if_false)
+        merged = Merge(one, other)
+        y = Cos(merged, ^effect)";
+    let rule = Rule::new("nodes", Pattern::op("Cos"), |_, found| Ok(Rewrite::drop_idle_controls(found.root())));
+    assert!(format!("{:?}", rewritten(text, rule).unwrap()).contains("y = Cos(merged, ^effect)"));
+}

@@ -47,7 +47,8 @@ pub(crate) fn rules() -> [Rule<'static>; 5] {
 
 /// An `Identity` that stays for its name can do the work of the node before it.
 fn take_over(view: View, found: &Match) -> Result<Rewrite, Skip> {
-    let source = view.producer(found.port("x")).filter(|_| view[found.root()].is_pinned()).or_skip()?;
+    view[found.root()].is_pinned().or_skip()?;
+    let source = view.producer(found.port("x")).or_skip()?;
     let reads_variable = source.inputs().any(|input| view[input.node].operation().gives_ref());
     (source.operation().is_pure() && source.operation().output_count() == Some(1) && !reads_variable).or_skip()?;
     Ok(Rewrite::replace(found.root(), NewNode::like(source).inputs(source.inputs())))

@@ -139,6 +139,29 @@ fn the_branch_of_an_if_or_case_is_inlined_and_the_functions_go() {
 }
 
 #[test]
+fn a_lowered_branch_runs_only_the_effects_that_its_readers_need() {
+    let with = |hint: &str| {
+        format!(
+            "{X}
+            before = Print(x)
+            p = bool[] {{true}} (^before)
+            choice = If(p, x) Tout=[float,float] then_branch=@f else_branch=@f {hint}
+            y = Neg(choice)
+            function f(a) -> (sine, effect) {{
+              sine = Sin(a)
+              effect = Custom(a)
+            }}"
+        )
+    };
+    let effects = |hint| {
+        let ops = ops(&run(FOLD, &with(hint)).0);
+        (ops.contains("Print"), ops.contains("Custom"))
+    };
+    assert_eq!(effects("_lower_using_switch_merge=true"), (true, false));
+    assert_eq!(effects(""), (true, true));
+}
+
+#[test]
 fn a_select_is_resolved_unless_it_broadcasts() {
     let with = |other: &str| {
         format!("{X}\non = bool[] {{true}}\nother = {other}\nchoice = SelectV2(on, x, other)\ny = Neg(choice)")

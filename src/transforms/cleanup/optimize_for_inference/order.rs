@@ -80,13 +80,14 @@ const PARAMETERS: &str = "state: resource, fed: bool, a, b";
 #[derive(Default)]
 struct Writer {
     functions: String,
+    /// The last number given to a step or a function. It makes the name, and tells events apart.
     count: usize,
 }
 
 impl Writer {
-    fn name(&mut self) -> String {
+    fn next_number(&mut self) -> usize {
         self.count += 1;
-        format!("n{}", self.count)
+        self.count
     }
 
     /// The lines of a block that starts from `a` and `b`, and its two newest tensors.
@@ -94,7 +95,8 @@ impl Writer {
         let (mut lines, mut tensors) = ("one = float[] {1}\n".to_owned(), vec!["a".to_owned(), "b".to_owned()]);
         for step in steps {
             let [a, b] = step.operands.map(|back| tensors[tensors.len() - 1 - back % tensors.len()].clone());
-            let (name, event) = (self.name(), self.count);
+            let event = self.next_number();
+            let name = format!("n{event}");
             let hint = |is_lowered: bool| if is_lowered { "_lower_using_switch_merge=true" } else { "" };
             let types = "Tout=[resource,bool,float,float]";
             let definition = match &step.kind {
@@ -139,7 +141,7 @@ impl Writer {
     }
 
     fn function(&mut self, steps: &[Step]) -> String {
-        let ((lines, results), name) = (self.block(steps), self.name());
+        let ((lines, results), name) = (self.block(steps), format!("f{}", self.next_number()));
         writeln!(self.functions, "function {name}({PARAMETERS}) -> (state, fed, {results}) {{\n{lines}}}").unwrap();
         name
     }
