@@ -49,10 +49,11 @@ impl Source {
 
     /// `format` is for messages.
     pub fn lowered(&self, format: &str, log: &mut Log) -> Result<Program> {
-        let outcome = lower::lower(&self.graph, &lower::input_shapes(&self.graph))?;
+        let graph = passes::dilations::dilated(&self.graph)?;
+        let outcome = lower::lower(&graph, &lower::input_shapes(&graph))?;
         let program = outcome.program.map_err(|obstacles| self.refusal(obstacles, format))?;
         tell_of_left_out(&outcome.left_out, log);
-        self.borders.applied(passes::scans::scanned(program)?)
+        self.borders.applied(passes::layers::recognized(passes::scans::scanned(program)?)?)
     }
 
     /// Names each obstacle by its TensorFlow op, where a later pass knew only its own.

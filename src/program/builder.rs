@@ -346,6 +346,19 @@ impl State {
         }
     }
 
+    /// Sizes are read from the end of a layer, so that no `Shape` keeps its steps from becoming one.
+    fn take_over_sizes(&mut self, inputs: &[Value], output: Value) {
+        let (program, open) = (&self.program, self.open.last_mut().expect("the main block stays open"));
+        for (axis, size) in program.ty(output).dims.iter().enumerate() {
+            if let Some(source) = open.size_sources.get_mut(size)
+                && inputs.contains(&source.0)
+                && program.definition(source.0).is_some()
+            {
+                *source = (output, axis);
+            }
+        }
+    }
+
     /// Adds a step, unless an equal one is in reach.
     fn add_step(
         &mut self,
@@ -365,6 +378,9 @@ impl State {
         let id = StepId(self.program.steps.len() as u32);
         let outputs: SmallVec<[Value; 1]> = types.into_iter().map(|ty| self.add_value(ty, Source::Step(id))).collect();
         outputs.iter().for_each(|&output| self.offer_sizes(output));
+        if primitive.is_elementwise() || primitive.is_reshape() {
+            self.take_over_sizes(&inputs, outputs[0]);
+        }
         self.innermost().block.steps.push(id);
         if is_shareable {
             self.innermost().steps_by_inputs.entry(inputs.clone()).or_default().push(id);

@@ -31,6 +31,7 @@ impl Onnx {
     pub fn new(source: &Source, options: &ExportOptions, log: &mut Log) -> Result<Self> {
         let program = source.lowered("ONNX", log)?;
         let program = passes::layout::arranged(program, Layout::ChannelsFirst)?;
+        let program = passes::layers::with_batch_norms(program)?;
         let opset = options.onnx_opset.unwrap_or_else(|| dialect::fitting_opset(&program));
         let program =
             dialect::for_opset(program, opset, log)?.map_err(|obstacles| source.refusal(obstacles, "ONNX"))?;

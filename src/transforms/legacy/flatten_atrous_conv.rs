@@ -1,11 +1,9 @@
-mod margins;
-
-use self::margins::net_padding;
 use crate::graph::Port;
 use crate::ops::{Padding, Slide, Window};
 use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, Value, View, apply_rules};
 use crate::tensor::{Constant, DType, Tensor, checked_len};
 use crate::transforms::Transform;
+use crate::transforms::shared::margins::net_padding;
 
 pub(super) const TRANSFORM: Transform = Transform::new(
     "flatten_atrous_conv",
@@ -52,7 +50,7 @@ fn flatten(view: View, found: &Match) -> Result<Rewrite, Skip> {
     Skip::unless(block(view, found.port("block_back")) == Some(rates), "its two blocks differ")?;
     let filter = view.constant(found.port("filter")).or_keep("its filter is not constant; run fold_constants first")?;
     let taps = <[usize; 4]>::try_from(filter.dims()).ok().filter(|_| !filter.is_empty()).or_keep("it has no filter")?;
-    let net = net_padding(view, found.port("paddings"), found.port("crops"));
+    let net = net_padding(view, found.port("paddings"), found.port("crops"), 2);
     let net = net.or_keep("its padding depends on the image's size; run set_input_shape first")?;
     let filter = spread(&filter, taps, rates)?;
 

@@ -6,6 +6,7 @@ pub(crate) mod copies;
 pub(crate) mod defaults;
 pub(crate) mod joining;
 pub(crate) mod linear_layer;
+pub(crate) mod margins;
 pub(crate) mod patches;
 pub(crate) mod tables;
 pub(crate) mod weights;

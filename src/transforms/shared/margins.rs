@@ -58,12 +58,12 @@ fn source(view: View, (port, index): Element, known: &dyn Fn(Element) -> Option<
     }
 }
 
-/// How much more is padded than cropped, before and after each of two axes.
-pub(super) fn net_padding(view: View, paddings: Port, crops: Port) -> Option<Vec<i64>> {
+/// How much more is padded than cropped, before and after each of `axes` axes.
+pub(crate) fn net_padding(view: View, paddings: Port, crops: Port, axes: usize) -> Option<Vec<i64>> {
     let difference = |index| {
         let ((padded, with), (cropped, without)) = (trace(view, (paddings, index))?, trace(view, (crops, index))?);
         padded.checked_sub(cropped).filter(|_| with == without)
     };
-    [paddings, crops].iter().all(|&port| view.shape(port).element_count() == Some(4)).then_some(())?;
-    (0..4).map(difference).collect()
+    [paddings, crops].iter().all(|&port| view.shape(port).element_count() == Some(2 * axes)).then_some(())?;
+    (0..2 * axes).map(difference).collect()
 }
