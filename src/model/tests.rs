@@ -220,6 +220,15 @@ fn an_init_ops_assignments_are_applied_in_their_order() {
         init = AssignVariableOp(local, product, ^set_unused) dtype=int64";
     assert_eq!(run(&initialized(init).unwrap().graph, &[], &["y"]).unwrap(), [tensor("int64[2] {17, 119}")]);
 
+    let guarded = "
+        has_value = VarIsInitializedOp(step)
+        handle = Switch(step, has_value) T=resource
+        saved = ReadVariableOp(handle:1) dtype=int64
+        initial = Switch(ten, has_value) T=int64
+        either = Merge(initial, saved) T=int64 N=2
+        init = AssignVariableOp(local, either) dtype=int64";
+    assert_eq!(run(&initialized(guarded).unwrap().graph, &[], &["y"]).unwrap(), [tensor("int64[2] {7, 7}")]);
+
     let references = "
         step = VariableV2() dtype=int64 shape=shape[]
         ten = int64[] {10}

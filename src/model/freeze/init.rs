@@ -9,8 +9,9 @@ use crate::graph::{Graph, NodeId};
 use crate::ops::{Operation, Purity};
 use crate::support::{HashMap, HashSet, IndexMap, interrupt};
 use crate::tensor::{Constant, Tensor};
+use crate::transforms::cleanup::fold_switches;
 use crate::transforms::cleanup::repair_frozen_graph::reading_a_value;
-use crate::{Error, Result};
+use crate::{Error, Log, Result};
 
 /// An init op that may write variables, with its own copy of the graph, since freezing prunes it away.
 pub(super) struct InitOp {
@@ -36,8 +37,28 @@ struct State {
 }
 
 impl InitOp {
-    /// `runs` tells, by [`NodeId::index`], which nodes the init op runs. None if it writes no variable.
-    pub fn find(graph: &Graph, runs: &[bool]) -> Result<Option<Self>> {
+    /// None if the nodes that make up the init op write no variable.
+    pub fn find(graph: &Graph, roots: &[NodeId]) -> Result<Option<Self>> {
+        let Some(Self { mut graph, variables, .. }) = Self::trace(graph, roots)? else { return Ok(None) };
+        // TensorFlow 1 has an initializer ask whether each variable that it reads has a value yet. A restored one does.
+        let restored: HashSet<_> = variables.iter().filter(|it| it.writes.is_empty()).map(|it| it.node).collect();
+        for id in graph.ids() {
+            if let ("IsVariableInitialized" | "VarIsInitializedOp", Some(asked)) = (graph[id].op(), graph[id].input(0))
+                && restored.contains(&asked.node)
+            {
+                graph.set_inputs(id, []);
+                graph.set_operation(id, Operation::constant(Tensor::scalar(true)));
+            }
+        }
+        graph.set_fed([]);
+        graph.set_fetched(roots.iter().map(|&root| root.into()));
+        graph.retain_needed([]);
+        fold_switches::resolve(&mut graph, &mut Log::default())?;
+        Self::trace(&graph, roots)
+    }
+
+    fn trace(graph: &Graph, roots: &[NodeId]) -> Result<Option<Self>> {
+        let runs = graph.upstream(roots.iter().copied(), |_| true);
         let mut by_name: IndexMap<&str, Vec<NodeId>> = IndexMap::default();
         for (id, node) in graph.nodes().filter(|(id, node)| runs[id.index()] && node.is_variable()) {
             by_name.entry(node.shared_name()).or_default().push(id);

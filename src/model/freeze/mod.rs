@@ -74,9 +74,8 @@ impl Setup {
         let restored = Restored::find(graph, self.has_own_saver);
         let mut obstacles = Obstacles::default();
         obstacles.note_assets(graph, &self.assets);
-        let init_runs = graph.upstream(self.init_ops.iter().copied().filter(|&id| graph.get(id).is_some()), |_| true);
-        let init_op = InitOp::find(graph, &init_runs)?;
-        obstacles.note_other_resources(graph, &init_runs);
+        let init_op = InitOp::find(graph, &self.init_ops)?;
+        obstacles.note_other_resources(graph, &self.init_ops);
         obstacles.initialize_tables(graph);
         cut_off_state_behind_inputs(graph, &obstacles)?;
         prune(graph);

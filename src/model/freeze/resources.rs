@@ -44,9 +44,9 @@ impl Obstacles {
         }
     }
 
-    /// Notes the resources, such as iterators and queues, that only the init op sets up. `runs` tells, by
-    /// [`NodeId::index`], which nodes that runs.
-    pub fn note_other_resources(&mut self, graph: &Graph, runs: &[bool]) {
+    /// Notes the resources, such as iterators and queues, that only the init ops set up.
+    pub fn note_other_resources(&mut self, graph: &Graph, init_ops: &[NodeId]) {
+        let runs = graph.upstream(init_ops.iter().copied(), |_| true);
         let is_other = |node: &Node| is_resource(node) && !node.is_variable() && !is_table(node);
         let is_needed = graph.upstream(graph.outputs().iter().map(|port| port.node), |_| true);
         let is_lost = |id: NodeId| runs[id.index()] && !is_needed[id.index()];
