@@ -30,13 +30,14 @@ impl FlagKind {
             _ if shape.rank().is_some() && !is_single => None,
             DType::BOOL => Some(Self::Bool),
             dtype if dtype.is_integer() || (dtype == DType::STRING && is_single) => Some(Self::Name),
-            _ => (is_single || is_keep_rate(node)).then_some(Self::Rate),
+            _ => (is_single || Self::is_keep_rate(node)).then_some(Self::Rate),
         }
     }
-}
 
-fn is_keep_rate(node: &Node) -> bool {
-    node.name().to_lowercase().contains("keep")
+    /// Only its name tells the share of values that dropout keeps from the share that it drops.
+    pub fn is_keep_rate(node: &Node) -> bool {
+        node.name().to_lowercase().contains("keep")
+    }
 }
 
 /// A placeholder that some predicates follow from, together with nothing but constants and other such placeholders.
@@ -47,40 +48,6 @@ pub(crate) struct Decider {
     pub switches: usize,
     /// How many `If` and `Case` nodes it decides.
     pub conditionals: usize,
-}
-
-impl Decider {
-    /// Such as "2019 Switch nodes".
-    pub fn summary(&self) -> String {
-        let counts = [(self.switches, "Switch"), (self.conditionals, "If or Case")];
-        let parts: Vec<_> =
-            counts.iter().filter(|(count, _)| *count > 0).map(|(count, op)| format!("{count} {op}")).collect();
-        format!("{} node{}", parts.join(" and "), if self.switches + self.conditionals == 1 { "" } else { "s" })
-    }
-
-    /// The transform that pins the flag, with the value that usually means inference.
-    pub fn advice(&self, graph: &Graph) -> String {
-        let node = &graph[self.node];
-        let value = match FlagKind::of(graph, node) {
-            Some(FlagKind::Bool) => "false",
-            _ if is_keep_rate(node) => "1",
-            _ => "0",
-        };
-        freeze_advice(node, value)
-    }
-}
-
-/// The transform that gives `node` this value, as a user would type it.
-pub(crate) fn freeze_advice(node: &Node, value: &str) -> String {
-    let is_plain = node.name().chars().all(|letter| letter.is_alphanumeric() || "_./-".contains(letter));
-    let quote = if is_plain {
-        ""
-    } else if node.name().contains('"') {
-        "'"
-    } else {
-        "\""
-    };
-    format!("freeze_inputs(name={quote}{}{quote}, value={value})", node.name())
 }
 
 /// The placeholders that a tensor follows from; `None` if it also depends on data or state.

@@ -14,7 +14,7 @@ mod tests;
 
 use std::ops::Deref;
 
-pub(crate) use deciders::{Decider, FlagKind, deciders, freeze_advice};
+pub(crate) use deciders::{Decider, FlagKind, deciders};
 pub(crate) use evident::{evident_inputs, evident_outputs};
 pub(crate) use facts::{ARGUMENT_SHAPE, unpacks_weights};
 pub(crate) use places::{Effects, Place};

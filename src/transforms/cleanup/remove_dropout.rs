@@ -1,8 +1,9 @@
 use super::simplify_arithmetic::without_neutral_operand;
-use crate::analysis::{Analysis, freeze_advice};
+use crate::analysis::Analysis;
 use crate::graph::{Graph, NodeId, Port};
 use crate::pattern::{Match, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
 use crate::support::IndexMap;
+use crate::transforms::shared::advice::freeze_advice;
 use crate::transforms::shared::broadcast::fits_into;
 use crate::transforms::{Args, Transform};
 use crate::{Log, Result};

@@ -1,5 +1,6 @@
 //! What several transforms need.
 
+pub(crate) mod advice;
 pub(crate) mod affine;
 pub(crate) mod broadcast;
 pub(crate) mod copies;
