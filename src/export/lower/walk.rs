@@ -4,7 +4,7 @@ use smol_str::{SmolStr, format_smolstr};
 use tensorflow_protos::NameAttrList;
 
 use super::failure::{FailureId, Failures, Obstacle};
-use super::ops::lowering;
+use super::ops::{complex_lowering, lowering};
 use super::site::{Lowered, Site};
 use crate::graph::{Function, Graph, Library, Node, NodeId, Port};
 use crate::ops::{Control, Purity};
@@ -125,7 +125,7 @@ impl<'g, 'b> Walker<'g, 'b> {
 
     fn plain(&mut self, at: &Named, operands: &[Lowered<'b>]) -> Vec<Lowered<'b>> {
         let (op, causes) = (at.node.operation(), failures_among(operands));
-        let failure = match lowering(op.name()) {
+        let failure = match complex_lowering(op, operands).or_else(|| lowering(op.name())) {
             None => {
                 let reason = if at.node.flow().is_some() {
                     "it is part of a cond or a loop that raise_control_flow cannot raise"

@@ -1,11 +1,19 @@
 //! Each op's spelling in primitives, by family.
 
+mod audio;
 mod blocks;
+mod boxes;
+mod classes;
+mod colour;
+mod complex;
 mod compose;
 mod conv;
 mod elementwise;
+mod fourier;
 mod generate;
+mod gradients;
 mod indexing;
+mod matrices;
 mod moves;
 mod normalize;
 mod pool;
@@ -21,17 +29,26 @@ mod window;
 
 use std::sync::LazyLock;
 
+pub(super) use self::complex::variant as complex_lowering;
 use super::list;
 use super::site::Lowering;
 use crate::support::HashMap;
 
 const FAMILIES: &[&[Lowering]] = &[
-    list::LOWERINGS,
+    audio::LOWERINGS,
     blocks::LOWERINGS,
+    boxes::LOWERINGS,
+    classes::LOWERINGS,
+    colour::LOWERINGS,
+    complex::LOWERINGS,
     conv::LOWERINGS,
     elementwise::LOWERINGS,
+    fourier::LOWERINGS,
     generate::LOWERINGS,
+    gradients::LOWERINGS,
     indexing::LOWERINGS,
+    list::LOWERINGS,
+    matrices::LOWERINGS,
     moves::LOWERINGS,
     normalize::LOWERINGS,
     pool::LOWERINGS,

@@ -1,13 +1,15 @@
 //! Batch norms, and local response normalization.
 
 use super::window::{channels_last, check_rank, in_format, number, on_image};
-use crate::export::lower::site::{Lowering, Site};
+use crate::export::lower::site::{Lowered, Lowering, Site};
 use crate::ops::{Attr, channels_first};
 use crate::program::{Binary, Image, Reduction, Term, Unary};
 use crate::tensor::{DType, TensorResult};
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::several(&["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"], fused_batch_norm),
+    Lowering::general(&["FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3"], batch_norm_gradient)
+        .passing_failures(),
     Lowering::single(&["BatchNormWithGlobalNormalization"], global_batch_norm),
     Lowering::single(&["LRN"], local_response),
 ];
@@ -25,27 +27,43 @@ fn factor<'b>(scale: Term<'b>, variance: Term<'b>, epsilon: f64) -> Term<'b> {
 
 fn fused_batch_norm<'b>(node: &Site<'_, 'b>) -> TensorResult<Vec<Term<'b>>> {
     let ([x, scale, offset, mean, variance], is_moved) = (node.inputs(), channels_first(node.op)?);
-    let (wide, epsilon) = (channels_last(x, is_moved)?.cast(scale.dtype()), float(node, "epsilon")?);
-    let finished = |result: Term<'b>| in_format(result.cast(x.dtype()), is_moved);
+    let (wide, epsilon) = (x.cast(scale.dtype()), float(node, "epsilon")?);
     if !node.flag("is_training") {
         let factor = factor(scale, variance, epsilon);
-        return Ok(vec![finished(wide * factor + (offset - mean * factor)), mean, variance]);
+        let result = channels_last(wide, is_moved)? * factor + (offset - mean * factor);
+        return Ok(vec![in_format(result, is_moved).cast(x.dtype()), mean, variance]);
     }
 
-    let pixel_axes: Vec<_> = (0..x.rank() - 1).collect();
+    // Keras spells a layer norm so, which is recognized only if nothing is transposed.
+    ensure!(x.rank() >= 3, "it takes images, not a tensor of rank {}", x.rank());
+    let channel_axis = if is_moved { 1 } else { x.rank() - 1 };
+    let pixel_axes: Vec<_> = (0..x.rank()).filter(|&axis| axis != channel_axis).collect();
+    let by_channel = |vector: Term<'b>| vector.unsqueeze(&(1..x.rank() - channel_axis).collect::<Vec<_>>());
     let batch_mean = wide.reduce(Reduction::Mean, &pixel_axes, true);
     let centred = wide - batch_mean;
     let batch_variance = (centred * centred).reduce(Reduction::Mean, &pixel_axes, true);
-    let result = finished(centred * factor(scale, batch_variance, epsilon) + offset);
+    let result = centred / (batch_variance + epsilon).unary(Unary::Sqrt) * by_channel(scale) + by_channel(offset);
 
-    let samples = wide.sizes(0..pixel_axes.len()).reduce(Reduction::Prod, &[0], false).cast(wide.dtype());
+    let samples = pixel_axes.iter().fold(node.builder.int(1), |count, &axis| count * x.size(axis)).cast(wide.dtype());
     let unbiased = batch_variance * (samples / (samples - 1.0).max(1.0));
     let weight = float(node, "exponential_avg_factor")?;
     let running = |old: Term<'b>, new: Term<'b>| {
         let new = new.squeeze(&pixel_axes);
         if weight == 1.0 { new } else { old * (1.0 - weight) + new * weight }
     };
-    Ok(vec![result, running(mean, batch_mean), running(variance, unbiased)])
+    Ok(vec![result.cast(x.dtype()), running(mean, batch_mean), running(variance, unbiased)])
+}
+
+/// The gradient for the image. It does not read the last input, a forward output that differs from device to device.
+fn batch_norm_gradient<'b>(node: &Site<'_, 'b>) -> TensorResult<Vec<Lowered<'b>>> {
+    ensure!(!node.flag("is_training"), "it is exported only for inference");
+    if let Some(failed) = node.operands[..5].iter().find(|operand| matches!(operand, Lowered::Failed(_))) {
+        return Ok(vec![failed.clone()]);
+    }
+    let ([gradient, _, scale, _, variance], is_moved) = (node.inputs(), channels_first(node.op)?);
+    let result =
+        channels_last(gradient.cast(scale.dtype()), is_moved)? * factor(scale, variance, float(node, "epsilon")?);
+    Ok(vec![in_format(result, is_moved).cast(gradient.dtype()).into()])
 }
 
 fn global_batch_norm<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
