@@ -21,6 +21,9 @@ enum Context {
 
 pub type Branch<'a> = &'a mut dyn FnMut(&mut Builder, usize) -> Vec<Tensor>;
 
+/// Takes the counter and the variables, and gives the variables.
+pub type Body<'a> = &'a mut dyn FnMut(&mut Builder, &Tensor, &[Tensor]) -> Vec<Tensor>;
+
 #[derive(Default)]
 pub struct Builder {
     lines: Vec<String>,
@@ -140,13 +143,8 @@ impl Builder {
         (0..results[0].len()).map(merge).collect()
     }
 
-    /// Counts up to `steps`. `body` gets the counter and the variables, and gives the variables.
-    pub fn repeat(
-        &mut self,
-        steps: &Tensor,
-        start: &[&Tensor],
-        body: &mut dyn FnMut(&mut Self, &Tensor, &[Tensor]) -> Vec<Tensor>,
-    ) -> Vec<Tensor> {
+    /// Counts up to `steps`.
+    pub fn repeat(&mut self, steps: &Tensor, start: &[&Tensor], body: Body) -> Vec<Tensor> {
         let (frame, zero) = (self.fresh("loop"), self.int(0));
         let mut merges = Vec::new();
         for (index, value) in [&zero].into_iter().chain(start.iter().copied()).enumerate() {

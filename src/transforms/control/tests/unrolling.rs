@@ -133,6 +133,19 @@ fn a_lowered_loop_stays_if_tensorflow_would_leave_out_its_effect() {
 }
 
 #[test]
+fn each_copy_of_a_loop_that_stays_has_its_own_frame() {
+    let text = repeated(2, |builder, state| {
+        let two = builder.int(2);
+        let mut middle = |builder: &mut Builder, _: &Tensor, state: &[Tensor]| {
+            let five = builder.int(5);
+            builder.repeat(&five, &[&state[0]], &mut |builder, _, state| vec![builder.op("Sin", &[&state[0]], "")])
+        };
+        builder.repeat(&two, &[state], &mut middle).remove(0)
+    });
+    assert_eq!(loops(&assert_same_values("unroll_loops(max_steps=2)", &text)), 4);
+}
+
+#[test]
 fn nested_loops_grow_no_further_than_the_budget() {
     fn nested(builder: &mut Builder, value: &Tensor, depth: usize) -> Tensor {
         if depth == 0 {

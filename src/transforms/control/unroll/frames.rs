@@ -248,13 +248,15 @@ fn add_gate(graph: &mut Graph, Counted { parts, switches, .. }: &Counted) -> Nod
 
 fn copy_pass(graph: &mut Graph, pass: &IndexSet<NodeId>, step: usize) -> HashMap<NodeId, NodeId> {
     let mut copies = HashMap::default();
+    // Copies of an inner loop must not share a frame. The step would not do: a loop around this one counts from 0 too.
+    let copy_number = graph.id_bound();
     for &id in pass {
         let node = graph[id].clone();
         let copy = graph.add_copy(&format!("{}/step_{step}", node.name()), &node);
         let attrs = graph.operation_mut(copy).attrs_mut();
         attrs.remove("_class");
         if let (Some(Flow::Enter), Some(frame)) = (node.flow(), node.attr("frame_name").and_then(Attr::string)) {
-            attrs.set("frame_name", format!("{frame}/step_{step}").as_str());
+            attrs.set("frame_name", format!("{frame}/copy_{copy_number}").as_str());
         }
         copies.insert(id, copy);
     }
