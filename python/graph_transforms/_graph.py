@@ -94,7 +94,7 @@ class Graph:
             " ".join(_options.strings(transforms, "transforms")),
             _options.names(inputs, "inputs"),
             _options.names(outputs, "outputs"),
-            _options.for_verify(VerifyOptions() if verify is True else verify) if verify else None,
+            _options.for_optional_verify(verify),
         )
         steps = [_step(Step._make(step)) for step in fields]
         warn(message for step in steps for message in step.warnings)
@@ -131,13 +131,53 @@ class Graph:
         results = self._native.run([] if feeds is None else _arrays.to_feeds(feeds), names)
         return dict(zip(names, map(_arrays.to_array, results)))
 
-    def save(self, path: Path, *, as_text: bool = False) -> None:
-        """Writes a `GraphDef` file, whole or not at all. It is binary unless `as_text` is set, whatever its name."""
-        warn(self._native.save(_options.file_name(path), as_text))
+    def save(
+        self,
+        path: Path,
+        *,
+        as_text: bool = False,
+        format: str | None = None,
+        onnx_opset: int | None = None,
+        inputs_as_nchw: Strings = (),
+        outputs_as_nchw: Strings = (),
+        verify: bool | VerifyOptions = False,
+    ) -> None:
+        """Writes the graph, whole or not at all.
+
+        Args:
+            path: A name that ends in `.onnx` chooses that format, and any other a binary `GraphDef`.
+            as_text: The same as `format="text"`.
+            format: The format whatever the name, as for `--out_format`.
+            onnx_opset: From 13 to 21. By default 17, or the lowest above it that the model needs.
+            inputs_as_nchw: The images among the inputs that an exported model takes with their channels first.
+            outputs_as_nchw: The images among the outputs that it gives so.
+            verify: Whether, or how, to check first that what is written computes what this graph does.
+
+        Raises:
+            GraphError: The format cannot express some nodes. The message lists them all.
+        """
+        if as_text and format not in (None, "text"):
+            raise UsageError("`as_text` contradicts `format`; give one of them")
+        options = _options.for_save("text" if as_text else format, onnx_opset, inputs_as_nchw, outputs_as_nchw, verify)
+        warn(self._native.save(_options.file_name(path), options))
 
     def to_bytes(self, *, as_text: bool = False) -> bytes:
-        """What `save` writes. TensorFlow reads the binary form with `GraphDef.FromString`."""
-        content, warnings = self._native.to_bytes(as_text)
+        """The graph as a `GraphDef`. TensorFlow reads the binary form with `GraphDef.FromString`."""
+        content, warnings = self._native.to_bytes(_options.for_save("text" if as_text else "binary"))
+        warn(warnings)
+        return content
+
+    def to_onnx(
+        self,
+        *,
+        onnx_opset: int | None = None,
+        inputs_as_nchw: Strings = (),
+        outputs_as_nchw: Strings = (),
+        verify: bool | VerifyOptions = False,
+    ) -> bytes:
+        """The graph as an ONNX model of up to 2 GiB, for `onnxruntime.InferenceSession`. The arguments are `save`'s."""
+        options = _options.for_save("onnx", onnx_opset, inputs_as_nchw, outputs_as_nchw, verify)
+        content, warnings = self._native.to_bytes(options)
         warn(warnings)
         return content
 

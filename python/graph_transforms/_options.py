@@ -119,3 +119,27 @@ def for_verify(options: VerifyOptions) -> dict[str, object]:
         "unknown_size": size(options.unknown_size, "unknown_size"),
         "seed": whole_number(options.seed, "seed"),
     }
+
+
+def for_optional_verify(verify: bool | VerifyOptions) -> dict[str, object] | None:
+    if not verify:
+        return None
+    return for_verify(VerifyOptions() if verify is True else verify)
+
+
+def for_save(
+    format: str | None,
+    onnx_opset: int | None = None,
+    inputs_as_nchw: Strings = (),
+    outputs_as_nchw: Strings = (),
+    verify: bool | VerifyOptions = False,
+) -> dict[str, object]:
+    if not (format is None or isinstance(format, str)):
+        raise TypeError(f"format must be a string such as 'onnx', not {type(format).__name__}")
+    return {
+        "format": format,
+        "onnx_opset": None if onnx_opset is None else whole_number(onnx_opset, "onnx_opset", 2**31),
+        "inputs_as_nchw": names(inputs_as_nchw, "inputs_as_nchw"),
+        "outputs_as_nchw": names(outputs_as_nchw, "outputs_as_nchw"),
+        "verify": for_optional_verify(verify),
+    }

@@ -1,14 +1,14 @@
 //! A graph that never changes, so that any number of Python threads may use it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use graph_transforms::graph::{Node, Port};
-use graph_transforms::io::{self, Format};
+use graph_transforms::export::{Export, OutputFormat};
 use graph_transforms::model::{LoadOptions, Model};
 use graph_transforms::pipeline::{Pipeline, StepReport};
 use graph_transforms::report::{Comparison, Summary};
 use graph_transforms::transforms::Registry;
-use graph_transforms::{Error, interpreter};
+use graph_transforms::{Error, Log, interpreter};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -62,6 +62,21 @@ impl Graph {
         (node.name(), node.op(), self.names(node.inputs()), controls, node.device())
     }
 
+    fn export<T>(
+        &self,
+        format: OutputFormat,
+        options: options::Save,
+        write: impl FnOnce(&Export, &mut Warnings) -> graph_transforms::Result<T>,
+    ) -> graph_transforms::Result<(T, Warnings)> {
+        let (graph, mut log) = (&self.model.graph, Log::default());
+        let export = Export::new(graph, format, &options.export_options(), &mut log)?;
+        if let Some(verify) = options.verify {
+            Pipeline::parse("", &Registry::standard())?.verify_export(graph, graph, &export, &verify.into_options()?)?;
+        }
+        let mut warnings = log.warnings().to_vec();
+        Ok((write(&export, &mut warnings)?, warnings))
+    }
+
     fn find(&self, name: &str) -> graph_transforms::Result<&Node> {
         Ok(&self.model.graph[self.model.graph.port(name)?.node])
     }
@@ -71,10 +86,6 @@ fn step_fields(step: &StepReport) -> StepFields {
     let StepReport { name, nodes_before, nodes_after, changed, time, log, .. } = step;
     let (notes, warnings) = (log.notes().to_vec(), log.warnings().to_vec());
     (name, *nodes_before, *nodes_after, *changed, time.as_secs_f64(), notes, log.kept(), warnings)
-}
-
-fn format(as_text: bool) -> Format {
-    if as_text { Format::Text } else { Format::Binary }
 }
 
 #[pymethods]
@@ -161,15 +172,12 @@ impl Graph {
         results.iter().map(|result| tensor::to_parts(py, result)).collect()
     }
 
-    fn save(&self, py: Python<'_>, path: PathBuf, as_text: bool) -> PyResult<Warnings> {
-        let mut warnings = Vec::new();
-        work::run(py, || io::write_graph(&self.model.graph, &path, format(as_text), &mut warnings))?;
-        Ok(warnings)
+    fn save(&self, py: Python<'_>, path: PathBuf, options: options::Save) -> PyResult<Warnings> {
+        let write = |export: &Export, warnings: &mut Warnings| export.write(&path, warnings);
+        Ok(work::run(py, || self.export(options.format(&path)?, options, write))?.1)
     }
 
-    fn to_bytes(&self, py: Python<'_>, as_text: bool) -> PyResult<(Vec<u8>, Warnings)> {
-        let mut warnings = Vec::new();
-        let bytes = work::run(py, || io::graph_to_bytes(&self.model.graph, format(as_text), &mut warnings))?;
-        Ok((bytes, warnings))
+    fn to_bytes(&self, py: Python<'_>, options: options::Save) -> PyResult<(Vec<u8>, Warnings)> {
+        work::run(py, || self.export(options.format(Path::new(""))?, options, |export, warnings| export.to_bytes(warnings)))
     }
 }

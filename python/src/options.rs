@@ -1,7 +1,8 @@
 //! The library's options, read from dictionaries.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use graph_transforms::export::{ExportOptions, OutputFormat};
 use graph_transforms::interpreter::VerifyOptions;
 use graph_transforms::model::LoadOptions;
 use graph_transforms::tensor::Shape;
@@ -60,5 +61,29 @@ impl Verify {
         options.unknown_size = self.unknown_size.unwrap_or(options.unknown_size);
         options.seed = self.seed;
         Ok(options)
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Save {
+    format: Option<String>,
+    onnx_opset: Option<u32>,
+    inputs_as_nchw: Vec<String>,
+    outputs_as_nchw: Vec<String>,
+    pub verify: Option<Verify>,
+}
+
+impl Save {
+    pub fn format(&self, path: &Path) -> graph_transforms::Result<OutputFormat> {
+        self.format.as_ref().map_or_else(|| OutputFormat::of_path(path), |name| name.parse())
+    }
+
+    pub fn export_options(&self) -> ExportOptions {
+        let mut options = ExportOptions::default();
+        options.onnx_opset = self.onnx_opset;
+        options.inputs_as_nchw = self.inputs_as_nchw.clone();
+        options.outputs_as_nchw = self.outputs_as_nchw.clone();
+        options
     }
 }

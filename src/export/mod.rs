@@ -94,3 +94,6 @@ impl<'g> Export<'g> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -99,3 +99,28 @@ pub(super) fn write(program: &Program, opset: u32, path: &Path, most_bytes: usiz
         save::Part { path, length: Some(encoded.len()), write: &|out| encoded.write(out) },
     ])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::program::{Builder, Type};
+    use crate::tensor::Tensor;
+
+    #[test]
+    fn weights_that_do_not_fit_go_to_a_file_of_their_own() {
+        let builder = Builder::new();
+        let weights = [1.0_f32, 2.0].map(|first| Tensor::vector((0..1030).map(|at| first + at as f32).collect()));
+        let x = builder.param(Type::tensor(DType::FLOAT, []));
+        let y = weights.iter().fold(x, |x, weights| x * builder.constant(weights.clone())).value;
+        let mut program = builder.finish(vec![y]).unwrap();
+        (program.input_names, program.output_names) = (vec!["x".into()], vec!["y".into()]);
+
+        let folder = tempfile::tempdir().unwrap();
+        write(&program, 17, &folder.path().join("m.onnx"), 1000).unwrap();
+        let [model, data] = ["m.onnx", "m.onnx.data"].map(|name| std::fs::read(folder.path().join(name)).unwrap());
+        assert!(data[..4120] == *weights[0].as_bytes().unwrap() && data[4160..] == *weights[1].as_bytes().unwrap());
+        let text = String::from_utf8_lossy(&model);
+        assert!(text.contains("m.onnx.data") && text.contains("4160"));
+        assert!(to_bytes(&program, 17, 1000).unwrap_err().to_string().contains("2 GiB"));
+    }
+}
