@@ -207,7 +207,10 @@ impl Builder {
         if let Some(results) = self.folded(&primitive, inputs, &types) {
             return results.into_iter().map(|result| self.constant(result)).collect();
         }
-        if let [ty] = &types[..] {
+        if let [ty] = &types[..]
+            && !ty.has_open_rank
+            && !inputs.iter().any(|input| input.has_open_rank())
+        {
             let mark = self.mark();
             if let Some(simpler) = simplify::simpler(&primitive, inputs, ty) {
                 self.learn(simpler.value, &ty.dims, mark);
@@ -340,7 +343,7 @@ impl State {
     fn offer_sizes(&mut self, value: Value) {
         let (ty, open) = (self.program.ty(value), self.open.last_mut().expect("the main block stays open"));
         for (axis, size) in ty.dims.iter().enumerate() {
-            if size.known().is_none() && !ty.is_sequence {
+            if size.known().is_none() && !ty.is_sequence && !ty.has_open_rank {
                 open.size_sources.entry(size.clone()).or_insert((value, axis));
             }
         }

@@ -7,6 +7,8 @@ use crate::ops::{Padding, Slide};
 use crate::support::limits;
 use crate::tensor::{DType, TensorResult};
 
+pub(crate) const OPEN_RANK: &str = "the rank of its input depends on sizes or data; --input_shape may settle it";
+
 pub(super) fn output_types(
     builder: &Builder,
     primitive: &Primitive,
@@ -17,6 +19,9 @@ pub(super) fn output_types(
     let outputs = match primitive {
         Primitive::If => step.branch(blocks)?,
         Primitive::Loop => step.repeat(blocks)?,
+        _ if step.types.iter().any(|ty| ty.has_open_rank) || step.gives_open_rank(primitive) => {
+            vec![step.with_open_rank(primitive)?]
+        }
         Primitive::Sequence(kind) => vec![step.sequence(*kind)?],
         _ => {
             ensure!(!inputs.is_empty(), "it has no inputs");
@@ -102,6 +107,27 @@ impl Typing<'_> {
             *size = self.or_unnamed(both);
         }
         Ok(dims)
+    }
+
+    fn gives_open_rank(&self, primitive: &Primitive) -> bool {
+        let has_open_length = |sizes: &Type| sizes.rank() == 1 && sizes.sizes().is_none();
+        *primitive == Primitive::Reshape { kept: 0 } && self.types.get(1).is_some_and(has_open_length)
+    }
+
+    fn with_open_rank(&self, primitive: &Primitive) -> TensorResult<Type> {
+        let vector = |dtype| Type::tensor(dtype, [self.builder.unnamed_size()]);
+        let open = |dtype| Type { has_open_rank: true, ..vector(dtype) };
+        let first = self.types[0].dtype;
+        Ok(match primitive {
+            Primitive::Shape => vector(DType::INT64),
+            Primitive::Reshape { .. } if self.gives_open_rank(primitive) => open(first),
+            Primitive::Reshape { kept: 0 } => Type::tensor(first, self.reshaped(0)?),
+            _ if primitive.is_elementwise() => {
+                let scalars = self.types.iter().map(|ty| Type::tensor(ty.dtype, [])).collect();
+                open(Typing { types: scalars, ..*self }.on_tensors(primitive)?.remove(0).dtype)
+            }
+            _ => fail!("{OPEN_RANK}"),
+        })
     }
 
     fn on_tensors(&self, primitive: &Primitive) -> TensorResult<Vec<Type>> {
@@ -420,6 +446,7 @@ impl Typing<'_> {
 
     /// What holds of a value that has either type.
     fn either(&self, a: &Type, b: &Type) -> TensorResult<Type> {
+        ensure!(!a.has_open_rank && !b.has_open_rank, "{OPEN_RANK}");
         ensure!(a.dtype == b.dtype, "a value is {} or {}", a.dtype, b.dtype);
         ensure!(a.rank() == b.rank(), "the rank of a value is {} or {}, and must be fixed", a.rank(), b.rank());
         let common = |(a, b): (&Size, &Size)| self.or_unnamed(a.common(b));

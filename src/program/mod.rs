@@ -20,6 +20,7 @@ use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 pub(crate) use builder::{Builder, Mark};
+pub(crate) use infer::OPEN_RANK;
 pub(crate) use kernels::slice_bounds;
 pub(crate) use primitive::{
     Axes, Binary, Combine, Image, Layout, PadMode, Pixels, Pooling, Primitive, Reduction, Resampling, Sequence, Unary,
@@ -39,18 +40,20 @@ pub(crate) struct StepId(u32);
 
 pub(crate) type Dims = SmallVec<[Size; 4]>;
 
-/// The rank is always known.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Type {
     pub dtype: DType,
     pub dims: Dims,
     /// Whether this is a list of such tensors. Its items may differ in each size that is not a number.
     pub is_sequence: bool,
+    /// Whether even the rank is left to run time. `dims` is then one symbol, for the number of elements, and only a
+    /// reshape, `Shape` or an element-wise step can read the value.
+    pub has_open_rank: bool,
 }
 
 impl Type {
     pub fn tensor(dtype: DType, dims: impl IntoIterator<Item = Size>) -> Self {
-        Self { dtype, dims: dims.into_iter().collect(), is_sequence: false }
+        Self { dtype, dims: dims.into_iter().collect(), is_sequence: false, has_open_rank: false }
     }
 
     pub fn rank(&self) -> usize {
@@ -63,7 +66,7 @@ impl Type {
     }
 
     pub fn shape(&self) -> Shape {
-        Shape::new(self.dims.iter().map(Size::known))
+        if self.has_open_rank { Shape::UNKNOWN } else { Shape::new(self.dims.iter().map(Size::known)) }
     }
 }
 
@@ -135,6 +138,11 @@ impl Program {
     /// How many steps and block results read a value.
     pub fn uses(&self, value: Value) -> usize {
         self.info(value).uses as usize
+    }
+
+    /// Whether a step reads or gives a value of open rank. Nothing looks into such a step.
+    fn touches_open_rank(&self, step: &Step) -> bool {
+        step.inputs.iter().chain(&step.outputs).any(|&value| self.ty(value).has_open_rank)
     }
 
     pub fn steps<'a>(&'a self, block: &'a Block) -> impl DoubleEndedIterator<Item = &'a Step> {

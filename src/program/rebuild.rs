@@ -98,7 +98,9 @@ impl<'b> Rebuilder<'b, '_> {
             let step = self.builder.program()[id].clone();
             self.builder.set_name(step.name.clone());
             let mark = self.builder.mark();
-            let outputs = (self.rule)(self, &step).unwrap_or_else(|| self.copy(&step));
+            let is_opaque = self.builder.program().touches_open_rank(&step);
+            let replaced = if is_opaque { None } else { (self.rule)(self, &step) };
+            let outputs = replaced.unwrap_or_else(|| self.copy(&step));
             for (&old, new) in step.outputs.iter().zip(outputs) {
                 self.builder.learn(new.value, &self.builder.term(old).dims(), mark);
                 self.replace(old, new.value);

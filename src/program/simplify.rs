@@ -141,8 +141,8 @@ fn reshaped<'b>(primitive: &Primitive, inputs: &[Term<'b>], ty: &Type) -> Option
     }
     let &[_, sizes] = inputs else { return None };
     let (plain, numbers) = plain_reshape(&x.dims(), &ty.dims)?;
-    // With constant sizes there is nothing to gain, but for a squeeze, which says more.
-    let is_plainer = sizes.constant().is_none() || numbers.is_none();
+    // With constant sizes there is nothing to gain, but for a squeeze, which says more, or -1 beside 0.
+    let is_plainer = sizes.constant().is_none() || numbers.is_none() || (ty.dims.contains(&Size::ZERO) && sizes.ints() != numbers);
     if is_plainer && (plain != *primitive || sizes.constant().is_none()) { x.plainly_reshaped(&ty.dims) } else { None }
 }
 

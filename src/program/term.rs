@@ -141,6 +141,10 @@ impl<'b> Term<'b> {
         self.builder.program().ty(self.value).rank()
     }
 
+    pub fn has_open_rank(self) -> bool {
+        self.builder.program().ty(self.value).has_open_rank
+    }
+
     pub fn dims(self) -> Dims {
         self.ty().dims
     }
@@ -182,7 +186,7 @@ impl<'b> Term<'b> {
     /// The primitive that gives the value, and its inputs.
     pub fn definition(self) -> Option<(Primitive, Vec<Self>)> {
         let program = self.builder.program();
-        let step = program.definition(self.value)?;
+        let step = program.definition(self.value).filter(|step| !program.touches_open_rank(step))?;
         Some((step.primitive.clone(), self.builder.terms(&step.inputs)))
     }
 
@@ -266,7 +270,7 @@ impl<'b> Term<'b> {
     }
 
     pub fn shape(self) -> Self {
-        self.sizes(0..self.rank())
+        if self.has_open_rank() { self.apply(Primitive::Shape, &[]) } else { self.sizes(0..self.rank()) }
     }
 
     /// To the sizes in an `int64` vector, of which one may be -1.

@@ -8,7 +8,7 @@ use super::walk::{Named, Walker, failures_among};
 use crate::Result;
 use crate::graph::Function;
 use crate::ops::Chooser;
-use crate::program::{Block, Primitive, Reduction, Term, Type, Unary};
+use crate::program::{Block, OPEN_RANK, Primitive, Reduction, Term, Type, Unary};
 use crate::tensor::{DType, TensorResult};
 
 /// Whether `If` and `While` take a tensor for true: a scalar that is not zero, or anything else that is not empty.
@@ -16,6 +16,7 @@ pub(super) fn truth<'b>(predicate: &Lowered<'b>) -> TensorResult<Term<'b>> {
     let Lowered::Tensor(predicate) = predicate else { fail!("its condition is not a tensor") };
     ensure!(predicate.dtype() != DType::STRING, "its condition is a string");
     Ok(match predicate.rank() {
+        _ if predicate.has_open_rank() => fail!("{OPEN_RANK}"),
         0 => predicate.cast(DType::BOOL),
         _ => predicate.shape().reduce(Reduction::Prod, &[0], false).cast(DType::BOOL),
     })

@@ -53,6 +53,7 @@ impl Carrier {
 }
 
 fn check_alike(a: &Type, b: &Type) -> TensorResult<()> {
+    ensure!(!a.has_open_rank && !b.has_open_rank, "the rank of a value that it passes on is left to run time");
     ensure!(a.dtype == b.dtype, "a value that it passes on is {} or {}", a.dtype, b.dtype);
     ensure!(a.rank() == b.rank(), "a value that it passes on has the rank {} or {}, not one rank", a.rank(), b.rank());
     Ok(())

@@ -54,8 +54,8 @@ impl<'g, 'b> Walker<'g, 'b> {
         if starts.is_ok_and(|starts| starts.bool() == Some(false)) {
             return Ok(operands.to_vec());
         }
-        let mut variables: Vec<_> =
-            operands.iter().enumerate().map(|(at, first)| self.variable(body, at, first)).collect();
+        let ends = body.args().iter().zip(body.results()).zip(operands);
+        let mut variables: Vec<_> = ends.map(|((&arg, result), first)| self.variable(body.body(), arg.into(), result, first)).collect();
         let outside = self.builder.mark();
         let attempt = loop {
             let attempt = self.attempt(at, cond, body, &variables)?;
@@ -89,13 +89,12 @@ impl<'g, 'b> Walker<'g, 'b> {
         })
     }
 
-    fn variable(&self, body: &Function, index: usize, first: &Lowered<'b>) -> Variable<'b> {
-        let (graph, argument) = (body.body(), Port::from(body.args()[index]));
-        let result = body.results().nth(index).map(|result| origin(graph, result));
+    fn variable(&self, graph: &Graph, argument: Port, result: Port, first: &Lowered<'b>) -> Variable<'b> {
+        let result = origin(graph, result);
         let is_count = matches!(first, Lowered::Tensor(term) if term.rank() == 0 && matches!(term.dtype(), DType::INT32 | DType::INT64));
-        let counts = is_count && result.is_some_and(|result| adds_one(graph, result, argument));
+        let counts = is_count && adds_one(graph, result, argument);
         let carried =
-            if result == Some(argument) { None } else { Carrier::for_both(self.builder, first, first).ok().flatten() };
+            if result == argument { None } else { Carrier::for_both(self.builder, first, first).ok().flatten() };
         Variable { first: first.clone(), carried, open_axes: Vec::new(), counts }
     }
 

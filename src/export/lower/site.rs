@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::failure::FailureId;
 use super::list::List;
 use crate::ops::{Attr, Operation};
-use crate::program::{Builder, Term};
+use crate::program::{Builder, OPEN_RANK, Term};
 use crate::tensor::{Constant, TensorResult};
 
 /// What stands for a TensorFlow tensor in the program.
@@ -39,6 +39,12 @@ pub(super) struct Site<'a, 'b> {
 impl<'b> Site<'_, 'b> {
     /// An input that must be a tensor of real numbers, bools or strings.
     pub fn input(&self, index: usize) -> Term<'b> {
+        let input = self.input_of_any_rank(index);
+        if input.has_open_rank() { self.builder.fail(OPEN_RANK) } else { input }
+    }
+
+    /// Like [`Self::input`], for a lowering that never asks for the rank or the sizes.
+    pub fn input_of_any_rank(&self, index: usize) -> Term<'b> {
         match self.operands.get(index) {
             Some(Lowered::Tensor(term)) => *term,
             Some(Lowered::Complex(_)) => self.builder.fail("it is not exported for complex numbers"),

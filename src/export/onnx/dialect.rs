@@ -9,8 +9,8 @@ use tensorflow_protos::ONNX_TYPES;
 use super::ops::{USUAL_OPSET, first_opset, op_type};
 use crate::Log;
 use crate::export::lower::Obstacle;
-use crate::program::{Binary, Primitive, Program, Reduction, Step, Term, Unary};
-use crate::support::HashMap;
+use crate::program::{Binary, Image, Primitive, Program, Reduction, Size, Step, Term, Unary};
+use crate::support::{HashMap, HashSet};
 use crate::tensor::{DType, TensorResult};
 
 /// By op: from which opset on it takes which types.
@@ -27,7 +27,8 @@ static TYPES: LazyLock<HashMap<&str, Vec<(u32, Vec<DType>)>>> = LazyLock::new(||
 /// Whether runtimes are sure to take these values as the op's data.
 fn takes(op: &str, opset: u32, dtype: DType) -> bool {
     let types = TYPES.get(op).and_then(|versions| versions.iter().rfind(|(first, _)| *first <= opset));
-    types.is_some_and(|(_, types)| types.contains(&dtype))
+    // ONNX Runtime's own kernel for this loses a NaN.
+    (op, dtype) != ("Sign", DType::HALF) && types.is_some_and(|(_, types)| types.contains(&dtype))
 }
 
 /// The inputs that have the type that the op computes in. None for an op whose types cannot be chosen.
@@ -41,7 +42,7 @@ fn data_inputs(step: &Step) -> Vec<usize> {
         | Primitive::Loop => vec![],
         Primitive::Select => vec![1, 2],
         Primitive::Pad(_) | Primitive::ScatterNd(_) => vec![0, 2],
-        Primitive::Image(crate::program::Image::Resize { .. }, _) => vec![0],
+        Primitive::Image(Image::Resize { .. }, _) => vec![0],
         Primitive::Binary(_) | Primitive::Concat(_) | Primitive::MatMul | Primitive::Range => {
             (0..step.inputs.len()).collect()
         }
@@ -79,6 +80,7 @@ pub(super) fn fitting_opset(program: &Program) -> u32 {
 
 /// The program in steps that `opset` has and that runtimes take, or else the steps that cannot be.
 pub(super) fn for_opset(program: Program, opset: u32, log: &mut Log) -> TensorResult<Result<Program, Vec<Obstacle>>> {
+    let program = with_means_of_nothing(program)?;
     let is_too_new = |step: &Step| first_opset(&step.primitive) > opset;
     let program = if program.all_steps().any(is_too_new) {
         program.rebuilt(|pass, step| {
@@ -123,6 +125,37 @@ pub(super) fn for_opset(program: Program, opset: u32, log: &mut Log) -> TensorRe
     }
     let obstacles = obstacles.into_inner();
     Ok(if obstacles.is_empty() { Ok(program) } else { Err(obstacles) })
+}
+
+/// ONNX leaves the mean of no elements open, and runtimes give 0 for TensorFlow's NaN. They refuse an empty image, so
+/// only other sizes can be 0.
+fn with_means_of_nothing(program: Program) -> TensorResult<Program> {
+    let mut filled = HashSet::default();
+    for step in program.all_steps() {
+        if let Primitive::Image(Image::Conv { .. } | Image::Pool { .. }, layout) = step.primitive {
+            let images = [step.inputs[0], step.outputs[0]].map(|image| program.ty(image));
+            filled.extend(images.iter().flat_map(|image| &image.dims[layout.spatial_axes(image.rank())]).cloned());
+        }
+    }
+    let may_be_empty = |size: &Size| size.known().map_or(!filled.contains(size), |size| size == 0);
+    let emptiable_axes = |step: &Step, dims: &[Size]| match &step.primitive {
+        Primitive::Reduce { kind: Reduction::Mean, axes, keep_dims } => {
+            axes.iter().any(|&axis| may_be_empty(&dims[axis])).then(|| (axes.clone(), *keep_dims))
+        }
+        _ => None,
+    };
+    if program.all_steps().all(|step| emptiable_axes(step, &program.ty(step.inputs[0]).dims).is_none()) {
+        return Ok(program);
+    }
+    program.rebuilt(|pass, step| {
+        let (axes, keep_dims) = emptiable_axes(step, &pass.builder.term(step.inputs[0]).dims())?;
+        // The sum of 16-bit numbers could overflow.
+        let x = pass.get(step.inputs[0]);
+        let wide = if x.dtype() == DType::DOUBLE { DType::DOUBLE } else { DType::FLOAT };
+        let count = axes.iter().map(|&axis| x.size(axis)).reduce(|a, b| a * b)?.cast(wide);
+        let sum = x.cast(wide).reduce(Reduction::Sum, &axes, keep_dims);
+        Some(vec![(sum / if sum.rank() == 0 { count.reshape_to(&[]) } else { count }).cast(x.dtype())])
+    })
 }
 
 /// In the spelling that runtimes fuse again.

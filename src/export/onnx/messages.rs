@@ -115,6 +115,8 @@ pub(super) fn value_info(name: &str, ty: &Type) -> TensorResult<Message> {
     // The items of a sequence need not even share a rank until they are written.
     let described = if ty.is_sequence {
         Message::default().message(4, Message::default().message(1, Message::default().message(1, tensor)))
+    } else if ty.has_open_rank {
+        Message::default().message(1, tensor)
     } else {
         Message::default().message(1, tensor.message(2, shape))
     };

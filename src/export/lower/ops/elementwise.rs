@@ -9,13 +9,13 @@ use crate::tensor::{DType, TensorResult};
 
 macro_rules! unary {
     ($($ops:literal)|+ => $kind:expr) => {
-        Lowering::single(&[$($ops),+], |node| Ok(node.input(0).unary($kind)))
+        Lowering::single(&[$($ops),+], |node| Ok(node.input_of_any_rank(0).unary($kind)))
     };
 }
 
 macro_rules! binary {
     ($($ops:literal)|+ => $kind:expr) => {
-        Lowering::single(&[$($ops),+], |node| Ok(node.input(0).binary($kind, node.input(1))))
+        Lowering::single(&[$($ops),+], |node| Ok(node.input_of_any_rank(0).binary($kind, node.input_of_any_rank(1))))
     };
 }
 
@@ -23,7 +23,7 @@ macro_rules! binary {
 macro_rules! formula {
     ($($ops:literal)|+ => |$($input:ident),+| $result:expr) => {
         Lowering::single(&[$($ops),+], |node| {
-            let [$($input),+] = node.inputs();
+            let [$($input),+] = std::array::from_fn(|index| node.input_of_any_rank(index));
             Ok($result)
         })
     };
@@ -78,12 +78,12 @@ pub(super) const LOWERINGS: &[Lowering] = &[
         Ok(node.input(0).unary(Unary::LeakyRelu(node.op.required("alpha", Attr::float)?)))
     }),
     Lowering::single(&["Add", "AddV2"], |node| {
-        ensure!(node.input(0).dtype() != DType::STRING, "it is not exported for strings");
-        Ok(node.input(0) + node.input(1))
+        ensure!(node.input_of_any_rank(0).dtype() != DType::STRING, "it is not exported for strings");
+        Ok(node.input_of_any_rank(0) + node.input_of_any_rank(1))
     }),
     binary!("Sub" => Binary::Sub),
     binary!("Mul" => Binary::Mul),
-    binary!("Div" | "RealDiv" => Binary::Div),
+    formula!("Div" | "RealDiv" => |a, b| quotient(a, b)),
     binary!("Maximum" => Binary::Max),
     binary!("Minimum" => Binary::Min),
     binary!("Pow" => Binary::Pow),
@@ -99,7 +99,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     binary!("BitwiseXor" => Binary::BitXor),
     formula!("NotEqual" => |a, b| a.equal(b).unary(Unary::Not)),
     formula!("SquaredDifference" => |a, b| (a - b) * (a - b)),
-    formula!("TruncateDiv" => |a, b| truncated(a / b)),
+    formula!("TruncateDiv" => |a, b| truncated(quotient(a, b))),
     formula!("Mod" | "TruncateMod" => |a, b| remainder(a, b)),
     formula!("FloorDiv" => |a, b| floor_div(a, b)),
     formula!("FloorMod" => |a, b| floor_mod(a, b)),
@@ -113,10 +113,11 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     formula!("RightShift" => |a, b| shifted_right(a, b)),
     formula!("ClipByValue" => |x, low, high| x.min(high).max(low)),
     formula!("SelectV2" => |condition, a, b| condition.select(a, b)),
-    // Its condition may pick whole rows.
-    formula!("Select" => |condition, a, b| match condition.rank() {
-        1 => condition.unsqueeze(&(1..a.rank()).collect::<Vec<_>>()).select(a, b),
-        _ => condition.select(a, b),
+    Lowering::single(&["Select"], |node| {
+        let [condition, a, b] = node.inputs();
+        // A vector picks whole rows.
+        let trailing = if condition.rank() == 1 { 1..a.rank() } else { 0..0 };
+        Ok(condition.unsqueeze(&trailing.collect::<Vec<_>>()).select(a, b))
     }),
     Lowering::single(&["ApproximateEqual"], |node| {
         Ok((node.input(0) - node.input(1))
@@ -157,6 +158,18 @@ fn log_gamma<'b>(x: Term<'b>) -> Term<'b> {
     x.unary(Unary::IsInf).select(x.unary(Unary::Abs), is_low.select(PI.ln() - log(sine) - high, high).cast(x.dtype()))
 }
 
+/// With 1 for -1. A processor traps on dividing the lowest integer by -1, where TensorFlow wraps.
+fn without_minus_one(divisor: Term) -> Term {
+    let can_trap = matches!(divisor.dtype(), DType::INT32 | DType::INT64) && !is_never_negative(divisor);
+    let has_none = divisor.ints().is_some_and(|all| !all.contains(&-1));
+    if can_trap && !has_none { divisor.equal(-1).select(divisor * divisor, divisor) } else { divisor }
+}
+
+fn quotient<'b>(a: Term<'b>, b: Term<'b>) -> Term<'b> {
+    let divisor = without_minus_one(b);
+    if divisor == b { a / b } else { a / divisor * (b / divisor) }
+}
+
 fn truncated(quotient: Term) -> Term {
     if !quotient.dtype().is_float() {
         return quotient;
@@ -166,7 +179,7 @@ fn truncated(quotient: Term) -> Term {
 
 /// Runtimes take the remainder of wide integers in floating point.
 fn remainder<'b>(a: Term<'b>, b: Term<'b>) -> Term<'b> {
-    if a.dtype().is_float() { a.binary(Binary::Rem, b) } else { a - a / b * b }
+    if a.dtype().is_float() { a.binary(Binary::Rem, b) } else { a - a / without_minus_one(b) * without_minus_one(b) }
 }
 
 fn is_never_negative(x: Term) -> bool {
@@ -181,12 +194,12 @@ fn floor_div<'b>(a: Term<'b>, b: Term<'b>) -> Term<'b> {
         return a / b;
     }
     let was_rounded_up = floor_mod(a, b).equal(remainder(a, b)).unary(Unary::Not);
-    a / b - was_rounded_up.cast(a.dtype())
+    quotient(a, b) - was_rounded_up.cast(a.dtype())
 }
 
 fn floor_mod<'b>(a: Term<'b>, b: Term<'b>) -> Term<'b> {
     if !a.dtype().is_float() {
-        return a.binary(Binary::FloorMod, b);
+        return a.binary(Binary::FloorMod, without_minus_one(b));
     }
     let rest = remainder(a, b);
     (rest * b.unary(Unary::Sign)).less(0).select(rest + b, rest)
@@ -234,7 +247,7 @@ fn add_bias<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
 }
 
 fn cast<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
-    let (x, to) = (node.input(0), node.op.required("DstT", Attr::dtype)?.storage());
+    let (x, to) = (node.input_of_any_rank(0), node.op.required("DstT", Attr::dtype)?.storage());
     let is_real = |dtype: DType| dtype.is_float() || dtype.is_integer() || dtype == DType::BOOL;
     ensure!(
         x.dtype() == to || (is_real(x.dtype()) && is_real(to)),

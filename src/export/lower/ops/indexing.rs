@@ -10,15 +10,7 @@ use crate::tensor::TensorResult;
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single(&["Gather"], |node| Ok(node.input(0).gather(0, gather_indices(node.input(1))))),
     Lowering::single(&["GatherV2"], gather),
-    Lowering::single(&["GatherNd"], |node| {
-        let [x, indices] = node.inputs();
-        let last = wrap_axis(-1, indices.rank())?;
-        check_strict(node)?;
-        if indices.known(last) == Some(0) {
-            return Ok(x.expand(node.builder.concat(&[indices.sizes(0..last), x.shape()], 0)));
-        }
-        Ok(x.apply(Primitive::GatherNd { batch_dims: 0 }, &[indices.as_index()]))
-    }),
+    Lowering::single(&["GatherNd"], gather_nd),
     Lowering::single(&["ScatterNd"], |node| {
         scatter(
             node,
@@ -36,16 +28,11 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single(&["OneHot"], one_hot),
     Lowering::several(&["DynamicPartition"], |node| {
         let ([x, groups], count) = (node.inputs(), node.op.required("num_partitions", Attr::int)?);
-        let (rows, groups) = (as_rows(x, groups.rank()), as_rows(groups, groups.rank()));
+        let (rows, groups) = (x.merged(0..groups.rank()), groups.merged(0..groups.rank()));
         Ok((0..count).map(|group| rows.gather(0, places_of(groups.equal(group)))).collect())
     }),
     Lowering::single(&["DynamicStitch", "ParallelDynamicStitch"], stitch),
 ];
-
-/// With the first `leading` axes as one.
-pub(super) fn as_rows(x: Term, leading: usize) -> Term {
-    x.merged(0..leading)
-}
 
 /// One more than the largest of a vector of indices, as a vector of one element.
 pub(super) fn bound_of(indices: Term) -> Term {
@@ -91,10 +78,35 @@ fn gather<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
     Ok(picked.transpose(&back))
 }
 
+fn gather_nd<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
+    let (builder, [x, indices]) = (node.builder, node.inputs());
+    let (indices, last) = (indices.as_index(), wrap_axis(-1, indices.rank())?);
+    check_strict(node)?;
+    match indices.known(last) {
+        Some(0) => return Ok(x.expand(builder.concat(&[indices.sizes(0..last), x.shape()], 0))),
+        Some(_) => return Ok(x.apply(Primitive::GatherNd { batch_dims: 0 }, &[indices])),
+        None => {}
+    }
+    let indexed = x.shape().slice(0, builder.ints(&[0]), indices.size(last));
+    let rest = x.shape().slice(0, indices.size(last), builder.ints(&[i64::MAX]));
+    let rows = x.reshape(builder.concat(&[indexed, rest].map(|sizes| sizes.reduce(Reduction::Prod, &[0], true)), 0));
+    let places = (indices * strides(indexed)).reduce(Reduction::Sum, &[last], false);
+    Ok(rows.gather(0, places).reshape(builder.concat(&[indices.sizes(0..last), rest], 0)))
+}
+
+/// How far apart neighbours along each axis are, in a tensor of these sizes.
+pub(super) fn strides(shape: Term) -> Term {
+    let axes = shape.size(0).count_up();
+    axes.greater(axes.unsqueeze(&[1])).select(shape, 1).reduce(Reduction::Prod, &[1], false)
+}
+
 fn scatter<'b>(node: &Site<'_, 'b>, combine: Combine, [x, indices, updates]: [Term<'b>; 3]) -> TensorResult<Term<'b>> {
     check_strict(node)?;
     // A vector of indices has one coordinate in each.
     let indices = if indices.rank() == 1 { indices.unsqueeze(&[1]) } else { indices };
+    let last = wrap_axis(-1, indices.rank())?;
+    let Some(depth) = (x.rank() + last).checked_sub(updates.rank()) else { fail!("its updates have too many axes") };
+    let indices = indices.reshape(node.builder.concat(&[indices.sizes(0..last), node.builder.ints(&[depth as i64])], 0));
     let combine =
         if x.dtype() == crate::tensor::DType::BOOL && combine == Combine::Add { Combine::Max } else { combine };
     Ok(x.apply(Primitive::ScatterNd(combine), &[indices.as_index(), updates]))
@@ -112,7 +124,7 @@ fn stitch<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
     let (builder, count) = (node.builder, node.operands.len() / 2);
     let part = |at| {
         let leading = node.input(at).rank();
-        (as_rows(node.input(at).as_index(), leading), as_rows(node.input(count + at), leading))
+        (node.input(at).as_index().merged(0..leading), node.input(count + at).merged(0..leading))
     };
     let (indices, rows): (Vec<_>, Vec<_>) = (0..count).map(part).unzip();
     let Some(&first) = rows.first() else { fail!("it has no inputs") };

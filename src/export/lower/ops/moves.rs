@@ -2,20 +2,20 @@
 
 use crate::export::lower::site::{Lowering, Site, wrap_axis};
 use crate::ops::Attr;
-use crate::program::{Binary, Combine, PadMode, Primitive, Reduction, Term};
+use crate::program::{Binary, Combine, PadMode, Primitive, Reduction, Term, Unary};
 use crate::tensor::{DType, TensorResult};
 
 pub(super) const LOWERINGS: &[Lowering] = &[
-    Lowering::single(&["Shape"], |node| Ok(node.input(0).shape().cast(out_type(node)?))),
+    Lowering::single(&["Shape"], |node| Ok(node.input_of_any_rank(0).shape().cast(out_type(node)?))),
     Lowering::several(&["ShapeN"], |node| {
         (0..node.operands.len()).map(|index| Ok(node.input(index).shape().cast(out_type(node)?))).collect()
     }),
     Lowering::single(&["Size"], |node| {
-        Ok(node.input(0).shape().reduce(Reduction::Prod, &[0], false).cast(out_type(node)?))
+        Ok(node.input_of_any_rank(0).shape().reduce(Reduction::Prod, &[0], false).cast(out_type(node)?))
     }),
-    Lowering::single(&["Rank"], |node| Ok(node.builder.int(node.input(0).rank() as i64).cast(DType::INT32))),
+    Lowering::single(&["Rank"], |node| Ok(node.input_of_any_rank(0).shape().size(0).reshape_to(&[]).cast(DType::INT32))),
     Lowering::single(&["BroadcastArgs"], broadcast_sizes),
-    Lowering::single(&["Reshape"], |node| Ok(node.input(0).reshape(sizes(node.input(1))))),
+    Lowering::single(&["Reshape"], |node| Ok(node.input_of_any_rank(0).reshape(sizes(node.input(1))))),
     Lowering::single(&["ExpandDims"], |node| {
         Ok(node.input(0).unsqueeze(&[wrap_axis(node.int(1)?, node.input(0).rank() + 1)?]))
     }),
@@ -87,7 +87,7 @@ fn squeeze<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
     let mut axes = listed.iter().map(|&axis| wrap_axis(axis, x.rank())).collect::<TensorResult<Vec<_>>>()?;
     if listed.is_empty() {
         let Some(sizes) = x.ty().sizes() else {
-            fail!("it drops every axis of size 1 from {}, so its rank is open; --input_shape can fix the sizes", x.ty())
+            return Ok(x.reshape(x.shape().gather(0, super::reduce::places_of(x.shape().equal(1).unary(Unary::Not)))));
         };
         axes.extend((0..sizes.len()).filter(|&axis| sizes[axis] == 1));
     }

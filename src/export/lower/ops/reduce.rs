@@ -83,7 +83,14 @@ fn mean<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
 }
 
 fn softmax<'b>(node: &Site<'_, 'b>, log: bool) -> TensorResult<Term<'b>> {
-    Ok(node.input(0).apply(Primitive::Softmax { axis: wrap_axis(-1, node.input(0).rank())?, log }, &[]))
+    let (builder, x) = (node.builder, node.input_of_any_rank(0));
+    if !x.has_open_rank() {
+        return Ok(x.apply(Primitive::Softmax { axis: wrap_axis(-1, x.rank())?, log }, &[]));
+    }
+    // As after a `Squeeze` that names no axes, which classifiers often end in.
+    let last = super::slices::stretch(x.shape(), 0, x.shape().size(0) - 1, builder.ints(&[1]));
+    let rows = x.reshape(builder.concat(&[builder.ints(&[-1]), last], 0));
+    Ok(rows.apply(Primitive::Softmax { axis: 1, log }, &[]).reshape(x.shape()))
 }
 
 fn place_of_extreme<'b>(node: &Site<'_, 'b>, smallest: bool) -> TensorResult<Term<'b>> {

@@ -1,6 +1,6 @@
 //! Segments, counts, and sparse and ragged tensors.
 
-use super::indexing::{as_rows, bound_of, coordinates};
+use super::indexing::{bound_of, coordinates, strides};
 use super::moves::sizes;
 use crate::export::lower::site::{Lowering, Site};
 use crate::ops::Attr;
@@ -25,7 +25,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
         let segments = gathered(node);
         Ok(segments.combined(Combine::Add) / segments.lengths().max(1).unary(Unary::Sqrt))
     }),
-    Lowering::single(&["Bincount"], |node| bincount(node, as_rows(node.input(0), node.input(0).rank()))),
+    Lowering::single(&["Bincount"], |node| bincount(node, node.input(0).merged(0..node.input(0).rank()))),
     Lowering::single(&["DenseBincount"], |node| bincount(node, node.input(0))),
     Lowering::single(&["SparseToDense"], sparse_to_dense),
     Lowering::single(&["SparseTensorDenseAdd"], |node| {
@@ -105,7 +105,7 @@ fn gathered<'b>(node: &Site<'_, 'b>) -> Segments<'b> {
 /// The rows with a negative id go to one more segment, which is dropped.
 fn unsorted<'b>(node: &Site<'_, 'b>, combine: Combine) -> Term<'b> {
     let ([x, ids], count) = (node.inputs(), sizes(node.input(2)));
-    let (rows, ids) = (as_rows(x, ids.rank()), as_rows(ids.as_index(), ids.rank()));
+    let (rows, ids) = (x.merged(0..ids.rank()), ids.as_index().merged(0..ids.rank()));
     let all = Segments { rows, ids: ids.less(0).select(count, ids), count: count + 1 }.combined(combine);
     super::slices::stretch(all, 0, node.builder.ints(&[0]), count)
 }
@@ -114,8 +114,8 @@ fn unsorted<'b>(node: &Site<'_, 'b>, combine: Combine) -> Term<'b> {
 fn bincount<'b>(node: &Site<'_, 'b>, values: Term<'b>) -> TensorResult<Term<'b>> {
     let (builder, bins, weights) = (node.builder, sizes(node.input(1)), node.input(2));
     ensure!(matches!(values.rank(), 1 | 2), "its values have the rank {}", values.rank());
-    let (last, flat_weights) = (values.rank() - 1, as_rows(weights, weights.rank()));
-    let count = as_rows(values, values.rank()).size(0);
+    let (last, flat_weights) = (values.rank() - 1, weights.merged(0..weights.rank()));
+    let count = values.merged(0..values.rank()).size(0);
     let ones = builder.scalar(weights.dtype(), 1.0).expand(count);
     // No weights stand for ones.
     let weights = super::slices::stretch(builder.concat(&[flat_weights, ones], 0), 0, builder.ints(&[0]), count);
@@ -150,12 +150,6 @@ fn sparse_product<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
         .combined(Combine::Add))
 }
 
-/// How far apart neighbours along each axis are, in a tensor of these sizes.
-fn strides(shape: Term) -> Term {
-    let axes = shape.size(0).count_up();
-    axes.greater(axes.unsqueeze(&[1])).select(shape, 1).reduce(Reduction::Prod, &[1], false)
-}
-
 fn sparse_reshape<'b>(node: &Site<'_, 'b>) -> TensorResult<Vec<Term<'b>>> {
     let [indices, shape, wanted] = node.inputs();
     let product = |sizes: Term<'b>| sizes.reduce(Reduction::Prod, &[0], true);
@@ -181,7 +175,7 @@ fn splits_of(lengths: Term) -> Term {
 }
 
 fn ragged_range<'b>(node: &Site<'_, 'b>) -> TensorResult<Vec<Term<'b>>> {
-    let [starts, limits, steps] = node.inputs().map(|bound| as_rows(bound, bound.rank()));
+    let [starts, limits, steps] = node.inputs().map(|bound| bound.merged(0..bound.rank()));
     let lengths =
         ((limits.cast(DType::DOUBLE) - starts.cast(DType::DOUBLE)) / steps.cast(DType::DOUBLE)).unary(Unary::Ceil);
     let lengths = lengths.max(0).as_index();
