@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use graph_transforms::graph::{Node, Port};
 use graph_transforms::export::{Export, OutputFormat};
+use graph_transforms::graph::{Node, Port};
 use graph_transforms::model::{LoadOptions, Model};
 use graph_transforms::pipeline::{Pipeline, StepReport};
 use graph_transforms::report::{Comparison, Summary};
@@ -71,7 +71,12 @@ impl Graph {
         let (graph, mut log) = (&self.model.graph, Log::default());
         let export = Export::new(graph, format, &options.export_options(), &mut log)?;
         if let Some(verify) = options.verify {
-            Pipeline::parse("", &Registry::standard())?.verify_export(graph, graph, &export, &verify.into_options()?)?;
+            Pipeline::parse("", &Registry::standard())?.verify_export(
+                graph,
+                graph,
+                &export,
+                &verify.into_options()?,
+            )?;
         }
         let mut warnings = log.warnings().to_vec();
         Ok((write(&export, &mut warnings)?, warnings))
@@ -178,6 +183,8 @@ impl Graph {
     }
 
     fn to_bytes(&self, py: Python<'_>, options: options::Save) -> PyResult<(Vec<u8>, Warnings)> {
-        work::run(py, || self.export(options.format(Path::new(""))?, options, |export, warnings| export.to_bytes(warnings)))
+        work::run(py, || {
+            self.export(options.format(Path::new(""))?, options, |export, warnings| export.to_bytes(warnings))
+        })
     }
 }

@@ -48,13 +48,16 @@ fn transposes_stay_at_the_borders_of_a_net() {
         y = MaxPool(joined) ksize=[1,2,2,1] strides=[1,2,2,1] padding="VALID""#
     );
     assert_eq!(steps(&net), "Transpose Conv Reduce Binary Pad Concat Pool Transpose");
-    let nchw = ExportOptions { inputs_as_nchw: vec!["x".into()], outputs_as_nchw: vec!["y:0".into()], ..Default::default() };
+    let nchw =
+        ExportOptions { inputs_as_nchw: vec!["x".into()], outputs_as_nchw: vec!["y:0".into()], ..Default::default() };
     assert_eq!(steps_with(&net, &nchw).unwrap().join(" "), "Conv Reduce Binary Pad Concat Pool");
 }
 
 #[test]
 fn a_flatten_goes_into_the_weights_after_it() {
-    let net = format!("{CONV}\nsizes = int32[2] {{-1, 120}}\nflat = Reshape(conv, sizes)\nv = float[120,3]\ny = MatMul(flat, v)");
+    let net = format!(
+        "{CONV}\nsizes = int32[2] {{-1, 120}}\nflat = Reshape(conv, sizes)\nv = float[120,3]\ny = MatMul(flat, v)"
+    );
     assert_eq!(steps(&net), "Transpose Conv Reshape MatMul");
 }
 

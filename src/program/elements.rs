@@ -12,6 +12,11 @@ fn tracked_count(ty: &Type) -> Option<usize> {
 }
 
 impl Term<'_> {
+    /// Whether it is unsigned, or is made of sizes and numbers that are not negative.
+    pub fn is_never_negative(self) -> bool {
+        self.dtype().is_unsigned() || self.elements().is_some_and(|all| all.iter().all(|it| self.builder.is_size(it)))
+    }
+
     /// Each element of a short `int32` or `int64` tensor of known size. Some may be [`Size::UNKNOWN`].
     pub fn elements(self) -> Option<Vec<Size>> {
         if let Some(tracked) = self.builder.tracked_elements(self.value) {

@@ -27,6 +27,12 @@ pub(super) fn simpler<'b>(primitive: &Primitive, inputs: &[Term<'b>], ty: &Type)
             (Primitive::Sequence(Sequence::Unstack), inner) => Some(inner[0]),
             _ => None,
         },
+        Primitive::Gather(axis) if inputs[1].dtype() == DType::INT32 => match inputs[1].definition()? {
+            (Primitive::Cast(_), wide) if wide[0].dtype() == DType::INT64 && wide[0].is_never_negative() => {
+                Some(x.gather(*axis, wide[0]))
+            }
+            _ => None,
+        },
         Primitive::Concat(axis) => concatenated(inputs, *axis),
         Primitive::Slice { steps, .. } => (keeps_sizes() && steps.iter().all(|&step| step > 0)).then_some(x),
         Primitive::Split { .. } | Primitive::Pad(_) | Primitive::Expand | Primitive::Tile => keeps_sizes().then_some(x),
@@ -142,7 +148,8 @@ fn reshaped<'b>(primitive: &Primitive, inputs: &[Term<'b>], ty: &Type) -> Option
     let &[_, sizes] = inputs else { return None };
     let (plain, numbers) = plain_reshape(&x.dims(), &ty.dims)?;
     // With constant sizes there is nothing to gain, but for a squeeze, which says more, or -1 beside 0.
-    let is_plainer = sizes.constant().is_none() || numbers.is_none() || (ty.dims.contains(&Size::ZERO) && sizes.ints() != numbers);
+    let is_plainer =
+        sizes.constant().is_none() || numbers.is_none() || (ty.dims.contains(&Size::ZERO) && sizes.ints() != numbers);
     if is_plainer && (plain != *primitive || sizes.constant().is_none()) { x.plainly_reshaped(&ty.dims) } else { None }
 }
 

@@ -9,7 +9,6 @@ use super::site::Lowered;
 use super::walk::{Named, Walker, failures_among};
 use crate::Result;
 use crate::graph::{Function, Graph, Port};
-use crate::ops::Size;
 use crate::program::{Binary, Block, Mark, Primitive, Term, Type};
 use crate::tensor::{DType, TensorResult};
 
@@ -55,7 +54,8 @@ impl<'g, 'b> Walker<'g, 'b> {
             return Ok(operands.to_vec());
         }
         let ends = body.args().iter().zip(body.results()).zip(operands);
-        let mut variables: Vec<_> = ends.map(|((&arg, result), first)| self.variable(body.body(), arg.into(), result, first)).collect();
+        let mut variables: Vec<_> =
+            ends.map(|((&arg, result), first)| self.variable(body.body(), arg.into(), result, first)).collect();
         let outside = self.builder.mark();
         let attempt = loop {
             let attempt = self.attempt(at, cond, body, &variables)?;
@@ -268,6 +268,5 @@ fn passes_allowed<'b>(
         return None;
     }
     let count = bound.as_index() - first.as_index();
-    let is_size = |elements: Vec<Size>| count.builder.is_size(&elements[0]);
-    Some(if count.elements().is_some_and(is_size) { count } else { count.max(0) })
+    Some(if count.is_never_negative() { count } else { count.max(0) })
 }

@@ -7,7 +7,7 @@ use super::failure::{FailureId, Failures, Obstacle};
 use super::ops::{complex_lowering, lowering};
 use super::site::{Lowered, Site};
 use crate::graph::{Function, Graph, Library, Node, NodeId, Port};
-use crate::ops::{Control, Purity};
+use crate::ops::{Control, Operation, Purity};
 use crate::program::Builder;
 use crate::support::{HashMap, IndexSet, interrupt, limits};
 use crate::tensor::TensorResult;
@@ -127,6 +127,9 @@ impl<'g, 'b> Walker<'g, 'b> {
         let (op, causes) = (at.node.operation(), failures_among(operands));
         let failure = match complex_lowering(op, operands).or_else(|| lowering(op.name())) {
             None => {
+                if let Some(results) = self.computed(op, operands) {
+                    return results;
+                }
                 let reason = if at.node.flow().is_some() {
                     "it is part of a cond or a loop that raise_control_flow cannot raise"
                 } else if op.info().is_none() {
@@ -151,6 +154,19 @@ impl<'g, 'b> Walker<'g, 'b> {
             Some(_) => self.failures.add(None, causes),
         };
         vec![Lowered::Failed(failure)]
+    }
+
+    /// An op that has no lowering may have a kernel, which serves if its inputs are short constants.
+    fn computed(&self, op: &Operation, operands: &[Lowered<'b>]) -> Option<Vec<Lowered<'b>>> {
+        const LONGEST: usize = 4096;
+        let tensor = |operand: &Lowered| {
+            let Lowered::Tensor(term) = operand else { return None };
+            term.constant().filter(|constant| constant.len() <= LONGEST)?.to_tensor().ok()
+        };
+        let inputs = operands.iter().map(tensor).collect::<Option<Vec<_>>>()?;
+        let results = if op.is_pure() { op.evaluate(&inputs).ok()? } else { return None };
+        let are_real = results.iter().all(|result| super::part_dtype(result.dtype()).is_none());
+        are_real.then(|| results.into_iter().map(|result| self.builder.constant(result).into()).collect())
     }
 
     /// `result`, unless it or a step that was built for it has failed.

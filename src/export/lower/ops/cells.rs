@@ -13,15 +13,25 @@ pub(super) const LOWERINGS: &[Lowering] = &[
 ];
 
 /// The products of `[x, state]` with the weights of `N` gates.
-fn gates<'b, const N: usize>(x: Term<'b>, state: Term<'b>, weights: Term<'b>, bias: Term<'b>) -> TensorResult<[Term<'b>; N]> {
+fn gates<'b, const N: usize>(
+    x: Term<'b>,
+    state: Term<'b>,
+    weights: Term<'b>,
+    bias: Term<'b>,
+) -> TensorResult<[Term<'b>; N]> {
     let Some(width) = weights.known(1) else { fail!("the size of its weights is not known") };
     let parts = (x.builder.concat(&[x, state], 1).matmul(weights) + bias).split(1, &[width / N; N]);
     Ok(std::array::from_fn(|gate| parts[gate]))
 }
 
 /// The op's seven outputs. Its weights, peepholes and bias are the inputs from `first_weights` on.
-fn lstm_step<'b>(node: &Site<'_, 'b>, [x, cell, hidden]: [Term<'b>; 3], first_weights: usize) -> TensorResult<[Term<'b>; 7]> {
-    let [weights, input_peephole, forget_peephole, output_peephole, bias] = std::array::from_fn(|at| node.input(first_weights + at));
+fn lstm_step<'b>(
+    node: &Site<'_, 'b>,
+    [x, cell, hidden]: [Term<'b>; 3],
+    first_weights: usize,
+) -> TensorResult<[Term<'b>; 7]> {
+    let [weights, input_peephole, forget_peephole, output_peephole, bias] =
+        std::array::from_fn(|at| node.input(first_weights + at));
     let [input, mut candidate, mut forget, output] = gates(x, hidden, weights, bias)?;
     if node.op.name() == "BlockLSTMV2" {
         std::mem::swap(&mut candidate, &mut forget);
@@ -30,7 +40,8 @@ fn lstm_step<'b>(node: &Site<'_, 'b>, [x, cell, hidden]: [Term<'b>; 3], first_we
         if node.flag("use_peephole") { sum + cell * peephole } else { sum }.unary(Unary::Sigmoid)
     };
     let forget_bias = node.op.attr("forget_bias").and_then(Attr::float).unwrap_or(0.0);
-    let (input, forget) = (gate(input, cell, input_peephole), gate(forget + f64::from(forget_bias), cell, forget_peephole));
+    let (input, forget) =
+        (gate(input, cell, input_peephole), gate(forget + f64::from(forget_bias), cell, forget_peephole));
     let candidate = candidate.unary(Unary::Tanh);
     let mut cell = input * candidate + forget * cell;
     let limit = f64::from(node.op.required("cell_clip", Attr::float)?);
@@ -46,7 +57,8 @@ fn lstm<'b>(node: &Site<'_, 'b>) -> TensorResult<Vec<Term<'b>>> {
     let (builder, [length, x, first_cell, first_hidden]) = (node.builder, node.inputs());
     let always = builder.scalar(DType::BOOL, 1.0);
     builder.open(Block::default());
-    let step_inputs = [x.gather(0, builder.pass_param()), builder.param(first_cell.ty()), builder.param(first_hidden.ty())];
+    let step_inputs =
+        [x.gather(0, builder.pass_param()), builder.param(first_cell.ty()), builder.param(first_hidden.ty())];
     let outputs = lstm_step(node, step_inputs, 4);
     let results = outputs.iter().flat_map(|outputs| [always, outputs[1], outputs[6]].into_iter().chain(*outputs));
     let body = builder.close(&results.collect::<Vec<_>>());

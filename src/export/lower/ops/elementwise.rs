@@ -160,7 +160,7 @@ fn log_gamma<'b>(x: Term<'b>) -> Term<'b> {
 
 /// With 1 for -1. A processor traps on dividing the lowest integer by -1, where TensorFlow wraps.
 fn without_minus_one(divisor: Term) -> Term {
-    let can_trap = matches!(divisor.dtype(), DType::INT32 | DType::INT64) && !is_never_negative(divisor);
+    let can_trap = matches!(divisor.dtype(), DType::INT32 | DType::INT64) && !divisor.is_never_negative();
     let has_none = divisor.ints().is_some_and(|all| !all.contains(&-1));
     if can_trap && !has_none { divisor.equal(-1).select(divisor * divisor, divisor) } else { divisor }
 }
@@ -182,15 +182,11 @@ fn remainder<'b>(a: Term<'b>, b: Term<'b>) -> Term<'b> {
     if a.dtype().is_float() { a.binary(Binary::Rem, b) } else { a - a / without_minus_one(b) * without_minus_one(b) }
 }
 
-fn is_never_negative(x: Term) -> bool {
-    x.dtype().is_unsigned() || x.elements().is_some_and(|all| all.iter().all(|element| x.builder.is_size(element)))
-}
-
 fn floor_div<'b>(a: Term<'b>, b: Term<'b>) -> Term<'b> {
     if a.dtype().is_float() {
         return (a / b).unary(Unary::Floor);
     }
-    if is_never_negative(a) && is_never_negative(b) {
+    if a.is_never_negative() && b.is_never_negative() {
         return a / b;
     }
     let was_rounded_up = floor_mod(a, b).equal(remainder(a, b)).unary(Unary::Not);

@@ -106,7 +106,8 @@ fn scatter<'b>(node: &Site<'_, 'b>, combine: Combine, [x, indices, updates]: [Te
     let indices = if indices.rank() == 1 { indices.unsqueeze(&[1]) } else { indices };
     let last = wrap_axis(-1, indices.rank())?;
     let Some(depth) = (x.rank() + last).checked_sub(updates.rank()) else { fail!("its updates have too many axes") };
-    let indices = indices.reshape(node.builder.concat(&[indices.sizes(0..last), node.builder.ints(&[depth as i64])], 0));
+    let indices =
+        indices.reshape(node.builder.concat(&[indices.sizes(0..last), node.builder.ints(&[depth as i64])], 0));
     let combine =
         if x.dtype() == crate::tensor::DType::BOOL && combine == Combine::Add { Combine::Max } else { combine };
     Ok(x.apply(Primitive::ScatterNd(combine), &[indices.as_index(), updates]))

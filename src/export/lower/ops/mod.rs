@@ -3,6 +3,7 @@
 mod audio;
 mod blocks;
 mod boxes;
+mod cells;
 mod classes;
 mod colour;
 mod complex;
@@ -38,6 +39,7 @@ const FAMILIES: &[&[Lowering]] = &[
     audio::LOWERINGS,
     blocks::LOWERINGS,
     boxes::LOWERINGS,
+    cells::LOWERINGS,
     classes::LOWERINGS,
     colour::LOWERINGS,
     complex::LOWERINGS,

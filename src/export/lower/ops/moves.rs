@@ -13,7 +13,9 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single(&["Size"], |node| {
         Ok(node.input_of_any_rank(0).shape().reduce(Reduction::Prod, &[0], false).cast(out_type(node)?))
     }),
-    Lowering::single(&["Rank"], |node| Ok(node.input_of_any_rank(0).shape().size(0).reshape_to(&[]).cast(DType::INT32))),
+    Lowering::single(&["Rank"], |node| {
+        Ok(node.input_of_any_rank(0).shape().size(0).reshape_to(&[]).cast(DType::INT32))
+    }),
     Lowering::single(&["BroadcastArgs"], broadcast_sizes),
     Lowering::single(&["Reshape"], |node| Ok(node.input_of_any_rank(0).reshape(sizes(node.input(1))))),
     Lowering::single(&["ExpandDims"], |node| {
@@ -123,8 +125,7 @@ fn split_by_sizes<'b>(node: &Site<'_, 'b>) -> TensorResult<Vec<Term<'b>>> {
     let rest = x.size(axis) - (listed.reduce(Reduction::Sum, &[0], true) + 1);
     let size = |at: usize| {
         let size = listed.range(0, at..at + 1);
-        let is_given = size.elements().is_some_and(|all| all.iter().all(|size| node.builder.is_size(size)));
-        if is_given { size } else { size.less(0).select(rest, size) }
+        if size.is_never_negative() { size } else { size.less(0).select(rest, size) }
     };
     Ok(parts(x, axis, &(0..node.op.required("num_split", Attr::int)? as usize).map(size).collect::<Vec<_>>()))
 }

@@ -24,10 +24,6 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single(&["ReverseSequence"], reverse_sequences),
 ];
 
-fn is_never_negative(list: Term) -> bool {
-    list.elements().is_some_and(|all| all.iter().all(|element| list.builder.is_size(element)))
-}
-
 fn entry(list: Term, at: usize) -> Term {
     list.range(0, at..at + 1)
 }
@@ -77,7 +73,7 @@ fn boxed<'b>(x: Term<'b>, starts: Term<'b>, sizes: Term<'b>) -> Term<'b> {
         let (start, size) = (entry(starts, axis), entry(sizes, axis));
         let (end, size) = match size.int() {
             Some(-1) => (to_the_end, Some(x.size(axis) - start)),
-            _ if is_never_negative(size) => (start + size, Some(size)),
+            _ if size.is_never_negative() => (start + size, Some(size)),
             _ => (size.less(0).select(to_the_end, start + size), None),
         };
         Cut { axis, start, end, step: 1, size }
@@ -121,7 +117,7 @@ fn python_range<'b>(x: Term<'b>, axis: usize, start: Option<Term<'b>>, end: Opti
     let start = start.unwrap_or(number(-1));
     // ONNX Runtime takes the largest `int32` for "to the end", whatever the step.
     let mut end = end.map_or(number(i64::MIN), |end| end.min(i64::from(i32::MAX) - 1));
-    if start.int() != Some(-1) && !is_never_negative(start) {
+    if start.int() != Some(-1) && !start.is_never_negative() {
         // Going back from before the first element, Python takes nothing.
         end = (start + x.size(axis)).less(0).select(number(0), end);
     }
@@ -140,7 +136,7 @@ fn picked<'b>(x: Term<'b>, axis: usize, index: Term<'b>) -> Term<'b> {
         let end = builder.ints(&[if from_end == -1 { i64::MAX } else { from_end + 1 }]);
         return cut(x, &[Cut { axis, start: index, end, step: 1, size: Some(builder.ints(&[1])) }]).squeeze(&[axis]);
     }
-    let index = if is_never_negative(index) { index } else { index.less(0).select(index + x.size(axis), index) };
+    let index = if index.is_never_negative() { index } else { index.less(0).select(index + x.size(axis), index) };
     x.gather(axis, index.reshape_to(&[]))
 }
 

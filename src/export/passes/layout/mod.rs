@@ -21,12 +21,25 @@ pub(in crate::export) fn arranged(program: Program, layout: Layout) -> TensorRes
     if !program.all_steps().any(|step| matches!(step.primitive, Primitive::Image(..) | Primitive::Transpose(_))) {
         return Ok(program);
     }
-    let arranger = Arranger { layout, views: RefCell::default() };
-    program.rebuilt(|pass, step| arranger.step(pass, step))
+    let attempt = |program: Program, is_eager| {
+        let arranger = Arranger { layout, is_eager, views: RefCell::default() };
+        program.rebuilt(|pass, step| arranger.step(pass, step))
+    };
+    if transposes(&program) == 0 {
+        return attempt(program, false);
+    }
+    let (careful, eager) = (attempt(program.clone(), false)?, attempt(program, true)?);
+    Ok(if transposes(&eager) < transposes(&careful) { eager } else { careful })
+}
+
+fn transposes(program: &Program) -> usize {
+    program.all_steps().filter(|step| matches!(step.primitive, Primitive::Transpose(_))).count()
 }
 
 struct Arranger {
     layout: Layout,
+    /// Whether the graph's own transposes are followed as far as those of images, which may make more of them or fewer.
+    is_eager: bool,
     views: RefCell<HashMap<Value, (Value, Picks, bool)>>,
 }
 
@@ -67,10 +80,14 @@ impl Arranger {
         let (&x, result) = (inputs.first()?, pass.builder.term(*step.outputs.first()?).dims());
         let single = match &step.primitive {
             Primitive::Image(op, layout) => self.image(op, *layout, &inputs),
-            Primitive::Transpose(order) => self.present(self.view(x).picked(&some(order))),
+            Primitive::Transpose(order) => {
+                let view = self.view(x).picked(&some(order));
+                self.present(View { is_image: view.is_image || (self.is_eager && view.moves_elements()), ..view })
+            }
             Primitive::Shape => x.shape(),
             Primitive::Concat(axis) => {
-                self.joined(&inputs, &some(&[*axis]), |view| Some(Primitive::Concat(view.axes[*axis]?)))?
+                let along = |view: &View| Some(Primitive::Concat(view.axes[*axis]?));
+                self.joined(&inputs, &some(&[*axis]), along).or_else(|| self.stacked(&inputs, *axis))?
             }
             Primitive::MatMul => self.flattened_product(&inputs)?,
             Primitive::Split { axis, sizes } => {
@@ -117,6 +134,22 @@ impl Arranger {
         let source = inputs[0].builder.apply(Primitive::Image(op, self.layout), &inputs);
         let axes = (0..rank).map(|axis| order.iter().position(|&from| from == axis)).collect();
         self.present(View { source, axes, is_image: true })
+    }
+
+    /// Parts that were given an axis to be joined along get it where an image has its channels.
+    fn stacked<'b>(&self, parts: &[Term<'b>], axis: usize) -> Option<Term<'b>> {
+        let first = self.movable(parts[0]).filter(|view| view.is_image && view.moves_elements())?;
+        let (mut frame, rank) = (first.frame(), first.source.rank() + 1);
+        let place = if axis + 1 == first.axes.len() { self.layout.channel_axis(rank) } else { axis.min(rank - 1) };
+        frame.insert(place, Some(axis));
+        let arranged: Vec<_> = parts.iter().map(|&part| self.view(part).picked(&frame)).collect();
+        let has_long_axes = (0..first.axes.len()).all(|at| frame.contains(&Some(at)) || parts[0].known(at) == Some(1));
+        if first.axes[axis].is_some() || !has_long_axes || arranged.iter().any(View::moves_elements) {
+            return None;
+        }
+        let source = first.source.builder.concat(&arranged.iter().map(View::term).collect::<Vec<_>>(), place);
+        let axes = (0..first.axes.len()).map(|at| frame.iter().position(|&from| from == Some(at))).collect();
+        Some(self.present(View { source, axes, is_image: true }))
     }
 
     /// A step whose operands must all be arranged alike, in a frame that has the axes that are `needed`.
