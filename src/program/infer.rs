@@ -1,7 +1,8 @@
 //! Checks a step's inputs, and gives the types of its outputs.
 
 use super::{
-    Binary, Block, Builder, Dims, Image, Layout, Primitive, Resampling, Sequence, Size, Term, Type, Unary, kernels,
+    Binary, Block, Builder, Dims, Image, Layout, Primitive, Recurrence, Resampling, Sequence, Size, Term, Type, Unary,
+    kernels,
 };
 use crate::ops::{Padding, Slide};
 use crate::support::limits;
@@ -179,6 +180,7 @@ impl Typing<'_> {
                 shared(rows, columns)?;
                 like_x(batch.into())
             }
+            Primitive::Recurrent(recurrence) => return self.recurrent(recurrence),
             Primitive::Image(op, layout) => self.image(op, *layout)?,
             Primitive::Shape => Type::tensor(DType::INT64, [x.rank().into()]),
             Primitive::Split { axis, sizes } => {
@@ -334,6 +336,31 @@ impl Typing<'_> {
         ensure!(bias.is_empty() || dims.is_empty(), "only two matrices can have a bias");
         dims.extend([rows.clone(), columns.clone()]);
         Ok(dims)
+    }
+
+    fn recurrent(&self, recurrence: &Recurrence) -> TensorResult<Vec<Type>> {
+        self.check_same_dtype(&self.types)?;
+        let [x, _, state_weights, _, first_states @ ..] = &self.types[..] else { fail!("its weights are missing") };
+        let ([time, batch, features], [_, _, units]) = (&x.dims[..], &state_weights.dims[..]) else {
+            fail!("its sequence or its weights have the wrong rank")
+        };
+        let (cell, directions) = (recurrence.cell, Size::from(recurrence.direction.count()));
+        ensure!([0, cell.states()].contains(&first_states.len()), "it has {} first states", first_states.len());
+        let (width, state) = (units * &cell.gates().into(), [&directions, batch, units]);
+        let wanted: [&[&Size]; 5] = [
+            &[&directions, &width, features],
+            &[&directions, &width, units],
+            &[&directions, &(&width + &width)],
+            &state,
+            &state,
+        ];
+        for (ty, wanted) in self.types[1..].iter().zip(wanted) {
+            ensure!(ty.rank() == wanted.len(), "an input has the rank {}, not {}", ty.rank(), wanted.len());
+            ty.dims.iter().zip(wanted).try_for_each(|(a, b)| shared(a, b).map(drop))?;
+        }
+        let mut outputs = vec![Type::tensor(x.dtype, [time].into_iter().chain(state).cloned())];
+        outputs.resize(1 + cell.states(), Type::tensor(x.dtype, state.into_iter().cloned()));
+        Ok(outputs)
     }
 
     fn image(&self, op: &Image, layout: Layout) -> TensorResult<Type> {

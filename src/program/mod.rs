@@ -23,7 +23,8 @@ pub(crate) use builder::{Builder, Mark};
 pub(crate) use infer::OPEN_RANK;
 pub(crate) use kernels::slice_bounds;
 pub(crate) use primitive::{
-    Axes, Binary, Combine, Image, Layout, PadMode, Pixels, Pooling, Primitive, Reduction, Resampling, Sequence, Unary,
+    Activation, Axes, Binary, Cell, Combine, Direction, Image, Layout, PadMode, Pixels, Pooling, Primitive, Recurrence,
+    Reduction, Resampling, Sequence, Unary,
 };
 pub(crate) use rebuild::Rebuilder;
 pub(crate) use term::Term;

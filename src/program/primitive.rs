@@ -37,6 +37,10 @@ pub(crate) enum Primitive {
     MatMul,
     /// `x`, whose last two axes are square matrices.
     Determinant,
+    /// `x[time, batch, features], weights[directions, gates * units, features], state_weights[directions, gates * units,
+    /// units], bias[directions, 2 * gates * units]`, and the first states unless they are zeros. It gives the outputs
+    /// as `[time, directions, batch, units]`, and then the last states. A state is `[directions, batch, units]`.
+    Recurrent(Recurrence),
     /// An op on images, which are its first input and its result.
     Image(Image, Layout),
 
@@ -208,6 +212,49 @@ pub(crate) enum Combine {
     Mul,
     Max,
     Min,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Recurrence {
+    pub cell: Cell,
+    pub direction: Direction,
+    /// Of the gates, of the candidate, and of an LSTM's memory on its way out.
+    pub activations: Vec<Activation>,
+}
+
+/// `None` leaves its argument as it is.
+pub(crate) type Activation = Option<Unary>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cell {
+    /// Its gates are input, output, forget and the candidate. Its states are the output and the memory.
+    Lstm,
+    /// Its gates are update, reset and the candidate. The reset comes before or after the state's product.
+    Gru { resets_after: bool },
+}
+
+impl Cell {
+    pub fn gates(self) -> usize {
+        if self == Self::Lstm { 4 } else { 3 }
+    }
+
+    pub fn states(self) -> usize {
+        if self == Self::Lstm { 2 } else { 1 }
+    }
+}
+
+/// The outputs are in the order of the inputs, whichever way a layer goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Forward,
+    Backward,
+    Both,
+}
+
+impl Direction {
+    pub fn count(self) -> usize {
+        if self == Self::Both { 2 } else { 1 }
+    }
 }
 
 /// Where an image has its channels. The batch is always first.

@@ -46,7 +46,9 @@ fn data_inputs(step: &Step) -> Vec<usize> {
         Primitive::Binary(_) | Primitive::Concat(_) | Primitive::MatMul | Primitive::Range => {
             (0..step.inputs.len()).collect()
         }
-        Primitive::LayerNorm { .. } | Primitive::Image(..) => (0..step.inputs.len()).collect(),
+        Primitive::LayerNorm { .. } | Primitive::Recurrent(_) | Primitive::Image(..) => {
+            (0..step.inputs.len()).collect()
+        }
         _ => vec![0],
     }
 }

@@ -5,6 +5,7 @@ mod file;
 mod messages;
 mod nodes;
 mod ops;
+mod recurrent;
 mod writer;
 
 use std::path::Path;
@@ -30,6 +31,7 @@ pub(super) fn check_opset(opset: u32) -> Result<()> {
 impl Onnx {
     pub fn new(source: &Source, options: &ExportOptions, log: &mut Log) -> Result<Self> {
         let program = source.lowered("ONNX", log)?;
+        let program = passes::recurrent::recognized(program)?;
         let program = passes::layout::arranged(program, Layout::ChannelsFirst)?;
         let program = passes::layers::with_batch_norms(program)?;
         let opset = options.onnx_opset.unwrap_or_else(|| dialect::fitting_opset(&program));

@@ -57,6 +57,7 @@ pub(super) fn node(writer: &mut Writer, step: &Step) -> TensorResult<Node> {
         | Primitive::Concat(axis)
         | Primitive::Gather(axis)
         | Primitive::GatherElements(axis) => node.int("axis", *axis),
+        Primitive::Recurrent(recurrence) => super::recurrent::node(node, recurrence, program.ty(step.inputs[2]))?,
         Primitive::Image(image_op, layout) => {
             ensure!(*layout == Layout::ChannelsFirst, "ONNX has no {op} with the channels last");
             image(writer, step, image_op, node)?

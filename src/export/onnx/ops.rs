@@ -1,6 +1,6 @@
 //! Which ONNX op each primitive is, and from which opset on.
 
-use crate::program::{Binary, Combine, Image, Pooling, Primitive, Reduction, Sequence, Unary};
+use crate::program::{Binary, Cell, Combine, Image, Pooling, Primitive, Reduction, Sequence, Unary};
 
 pub(super) const LOWEST_OPSET: u32 = 13;
 pub(super) const USUAL_OPSET: u32 = 17;
@@ -31,6 +31,8 @@ pub(super) fn op_type(primitive: &Primitive, inputs: usize) -> &'static str {
         Primitive::MatMul if inputs == 3 => "Gemm",
         Primitive::MatMul => "MatMul",
         Primitive::Determinant => "Det",
+        Primitive::Recurrent(recurrence) if recurrence.cell == Cell::Lstm => "LSTM",
+        Primitive::Recurrent(_) => "GRU",
         Primitive::Image(op, _) => match op {
             Image::Conv { .. } => "Conv",
             Image::ConvTranspose { .. } => "ConvTranspose",
@@ -89,7 +91,7 @@ pub(super) fn first_opset(primitive: &Primitive) -> u32 {
     }
 }
 
-fn unary(kind: Unary) -> &'static str {
+pub(super) fn unary(kind: Unary) -> &'static str {
     match kind {
         Unary::Abs => "Abs",
         Unary::Neg => "Neg",

@@ -1,9 +1,10 @@
-//! Passes that both back ends use.
+//! Passes that improve a program before it is written.
 
 pub(super) mod dilations;
 pub(super) mod layers;
 pub(super) mod layout;
 mod polynomial;
+pub(super) mod recurrent;
 pub(super) mod scans;
 mod terms;
 #[cfg(test)]

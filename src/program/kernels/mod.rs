@@ -2,6 +2,7 @@
 
 mod elementwise;
 mod image;
+mod recurrent;
 
 use super::{Binary, Combine, PadMode, Primitive, Reduction};
 use crate::ops::cast::cast;
@@ -84,6 +85,7 @@ pub(super) fn evaluate(primitive: &Primitive, inputs: &[Tensor]) -> TensorResult
             all.get(2).map_or(Ok(product.clone()), |bias| binary(Binary::Add, &product, bias))?
         }
         Primitive::Determinant => determinants(x)?,
+        Primitive::Recurrent(recurrence) => return recurrent::evaluate(recurrence, inputs),
         Primitive::Image(op, layout) => image::evaluate(op, *layout, inputs)?,
         Primitive::Shape => indices(&ints(x.dims()))?,
         Primitive::Split { axis, sizes } => {

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use crate::export::passes::polynomial::{Atom, Expansion, Polynomial, rounding};
-use crate::export::passes::terms::{either_way, filled, filler, inputs_of, long_sizes, name_after, unreshaped};
-use crate::program::{Binary, Dims, Primitive, Reduction, Size, Term, Type, Unary};
+use crate::export::passes::terms::{either_way, filled, filler, inputs_of, name_after, redone, unreshaped};
+use crate::program::{Binary, Dims, Primitive, Reduction, Size, Term, Unary};
 
 /// How many steps before the result the mean may be.
 const MOST_SEARCHED: usize = 24;
@@ -14,7 +14,7 @@ pub(super) fn recognized(result: Term) -> Option<Term> {
     let (Primitive::Binary(Binary::Add | Binary::Sub | Binary::Mul | Binary::Div), _) = result.definition()? else {
         return None;
     };
-    means_before(result).into_iter().find_map(|mean| Group::of(mean, rounding)?.normalized(result))
+    means_before(result).into_iter().find_map(|mean| Group { x: averaged(mean)?, mean, rounding }.normalized(result))
 }
 
 fn means_before(result: Term<'_>) -> Vec<Term<'_>> {
@@ -33,37 +33,27 @@ fn means_before(result: Term<'_>) -> Vec<Term<'_>> {
     means
 }
 
-/// What a value is the mean of, if that is over the last axes and broadcasts back along them, and the first of them.
-fn averaged(mean: Term<'_>) -> Option<(Term<'_>, usize)> {
+/// What a value is the mean of, if it broadcasts back along the axes that it was taken over.
+fn averaged(mean: Term) -> Option<Term> {
     let (Primitive::Reduce { kind: Reduction::Mean, axes, .. }, inputs) = unreshaped(mean).definition()? else {
         return None;
     };
     let mut kept = inputs[0].dims();
     axes.iter().for_each(|&axis| kept[axis] = Size::ONE);
-    let axis = kept.iter().rposition(|size| *size != Size::ONE).map_or(0, |last| last + 1);
-    let is_last = axis < kept.len() && kept[..axis] == inputs[0].dims()[..axis];
-    (is_last && mean.dims() == kept).then_some((inputs[0], axis))
+    (mean.dims() == kept).then_some(inputs[0])
 }
 
-/// The elements of `x` that are normalized together: those along the axes from `axis` on.
+/// The elements of `x` that are normalized together: those along the axes where the mean has size 1.
 struct Group<'b> {
     x: Term<'b>,
     mean: Term<'b>,
-    axis: usize,
     rounding: f64,
 }
 
 impl<'b> Group<'b> {
-    fn of(mean: Term<'b>, rounding: f64) -> Option<Self> {
-        let (x, axis) = averaged(mean)?;
-        let has_known_size = x.dims()[axis..].iter().all(|size| size.known().is_some_and(|size| size > 0));
-        has_known_size.then_some(Self { x, mean, axis, rounding })
-    }
-
     /// What a value is the mean of, over the same axes.
     fn averaged(&self, mean: Term<'b>) -> Option<Term<'b>> {
-        let (of, axis) = averaged(mean)?;
-        (axis == self.axis && of.dims() == self.x.dims()).then_some(of)
+        averaged(mean).filter(|of| of.dims() == self.x.dims() && mean.dims() == self.mean.dims())
     }
 
     fn expanded(&self, formula: Term<'b>) -> Polynomial {
@@ -118,36 +108,51 @@ impl<'b> Group<'b> {
         }
         let epsilon = self.epsilon(self.x.builder.term(radicand))? as f32;
         let (scale, shift) = (scale.as_weights(result)?, shift.as_weights(result)?);
-        let plain = self.plain(epsilon)?;
+        let plain = plain(self.x, &self.mean.dims(), epsilon)?;
         let scaled = with_weights(plain * scale).unwrap_or(plain * scale);
         if filler(shift) == Some(0.0) {
             return Some(scaled);
         }
         Some(with_weights(scaled + shift).unwrap_or(scaled + shift))
     }
+}
 
-    /// With a scale of 1 and no shift. Keras 2 reshapes `x` to suit a batch norm, which is undone here.
-    fn plain(&self, epsilon: f32) -> Option<Term<'b>> {
-        let (count, source) = (Size::product(&self.x.dims()[self.axis..]), unreshaped(self.x));
-        let source_axis = (0..source.rank()).rfind(|&axis| Size::product(&source.dims()[axis..]) == count);
-        let is_needless = long_sizes(&self.x.dims()[self.axis..]).len() < self.x.rank() - self.axis;
-        let (x, axis) = match source_axis {
-            Some(axis) if is_needless => (source, axis),
-            _ => (self.x, self.axis),
-        };
-        let sizes = Type::tensor(x.dtype(), x.dims()[axis..].iter().cloned()).sizes()?;
-        let weights = [1.0, 0.0].map(|number| filled(x, &sizes, number));
-        let normalized = x.apply(Primitive::LayerNorm { axis, epsilon }, &weights);
-        if x == self.x {
-            return Some(normalized);
-        }
-        let (reshape, inputs) = self.x.definition()?;
-        if inputs[0] == source {
-            Some(normalized.apply(reshape, &inputs[1..]))
-        } else {
-            normalized.reshaped_as(&self.x.dims())
-        }
+/// With a scale of 1 and no shift, over the axes where `kept` has size 1. Keras 2 reshapes and transposes its input to
+/// suit a batch norm, which is undone here.
+fn plain<'b>(x: Term<'b>, kept: &[Size], epsilon: f32) -> Option<Term<'b>> {
+    over_last_axes(x, kept, epsilon).or_else(|| {
+        let (Primitive::Transpose(order), inputs) = x.definition()? else { return None };
+        let mut kept_before = Dims::from(kept);
+        order.iter().zip(kept).for_each(|(&axis, size)| kept_before[axis] = size.clone());
+        redone(x, over_last_axes(inputs[0], &kept_before, epsilon)?)
+    })
+}
+
+fn over_last_axes<'b>(x: Term<'b>, kept: &[Size], epsilon: f32) -> Option<Term<'b>> {
+    let (dims, source) = (x.dims(), unreshaped(x));
+    let axis = kept.iter().rposition(|size| *size != Size::ONE).map_or(0, |last| last + 1);
+    let count = Size::product(&dims[axis..]);
+    if kept[..axis] != dims[..axis] || count.known()? < 2 {
+        return None;
     }
+    let first_axis = |of: Term| (0..of.rank()).rfind(|&axis| Size::product(&of.dims()[axis..]) == count);
+    let normalized = |of: Term<'b>| {
+        let axis = first_axis(of)?;
+        let sizes: Vec<_> = of.dims()[axis..].iter().map(Size::known).collect::<Option<_>>()?;
+        Some(of.apply(Primitive::LayerNorm { axis, epsilon }, &[1.0, 0.0].map(|it| filled(of, &sizes, it))))
+    };
+    if source == x || !dims[axis..].contains(&Size::ONE) {
+        return normalized(x);
+    }
+    normalized(source).and_then(|before| before.reshaped_as(&dims)).or_else(|| normalized(x))
+}
+
+/// The batch norm that Keras 2 spells a layer norm with has an offset of zeros.
+pub(super) fn without_zeros(sum: Term) -> Option<Term> {
+    let (x, _) = either_way(sum, Binary::Add).into_iter().find(|&(_, zeros)| filler(zeros) == Some(0.0))?;
+    let source = if let (Primitive::Transpose(_), inputs) = x.definition()? { inputs[0] } else { x };
+    let is_normalized = matches!(unreshaped(source).definition()?.0, Primitive::LayerNorm { .. });
+    (is_normalized && x.dims() == sum.dims()).then_some(x)
 }
 
 /// A layer norm takes the weights that its result is multiplied by, or that are added to it.

@@ -21,6 +21,7 @@ pub(in crate::export) fn recognized(program: Program) -> TensorResult<Program> {
     // Formulas go first, since a convolution would take a part of one for its bias.
     let program = improved(program, |result| {
         without_ones(result)
+            .or_else(|| layer_norm::without_zeros(result))
             .or_else(|| activation::recognized(result))
             .or_else(|| layer_norm::recognized(result))
             .or_else(|| upsampling::recognized(result))

@@ -161,9 +161,10 @@ fn layer_norms() {
                 (x - mean(x, &[3])) / (variance + 1e-3).unary(Unary::Sqrt)
             },
             |x| {
-                let rows = x.reshape_to(&[1, -1, 4, 1]);
-                let ones = x.builder.scalar(DType::FLOAT, 1.0).expand(rows.size(1)).unsqueeze(&[1, 2]);
-                (normalized(rows, &[0, 2, 3]) * ones).reshape(x.shape()) * weights(x, &[4]) + weights(x, &[4])
+                let columns = x.reshape_to(&[1, -1, 4, 1]).transpose(&[0, 2, 3, 1]);
+                let [zeros, ones] = [0.0, 1.0].map(|it| x.builder.scalar(DType::FLOAT, it).expand(columns.size(3)));
+                let rows = (normalized(columns, &[0, 1, 2]) * ones + zeros).transpose(&[0, 3, 1, 2]);
+                rows.reshape(x.shape()) * weights(x, &[4]) + weights(x, &[4])
             },
         ],
     );
