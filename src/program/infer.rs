@@ -511,10 +511,13 @@ impl Typing<'_> {
     }
 }
 
-/// The size that makes `given` cover as many elements as `dims`. Where a given size is 0, runtimes fail.
+/// The size that makes `given` cover as many elements as `dims`. Sizes of 0 do not count, as in TensorFlow.
 fn left_over(dims: &[Size], given: &[Size]) -> Size {
     let (mut dims, mut divisor) = (dims.to_vec(), Size::ONE);
-    for size in given {
+    if given.contains(&Size::ZERO) {
+        dims.retain(|size| *size != Size::ZERO);
+    }
+    for size in given.iter().filter(|&size| *size != Size::ZERO) {
         match dims.iter().position(|dim| dim == size && size.is_formula()) {
             Some(at) => drop(dims.remove(at)),
             None => divisor = &divisor * size,

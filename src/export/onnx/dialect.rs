@@ -105,6 +105,11 @@ pub(super) fn for_opset(program: Program, opset: u32, log: &mut Log) -> TensorRe
         if takes(op, opset, dtype) {
             return None;
         }
+        if let (Primitive::Unary(kind), DType::DOUBLE) = (&step.primitive, dtype)
+            && let Some(result) = from_other_functions(*kind, inputs[0])
+        {
+            return Some(vec![result]);
+        }
         let Some(stand_in) = wider(dtype).iter().copied().find(|&wide| takes(op, opset, wide)).or_else(|| {
             let may_narrow = dtype == DType::DOUBLE && takes(op, opset, DType::FLOAT);
             may_narrow.then(|| narrowed.borrow_mut().push(op)).map(|()| DType::FLOAT)
@@ -157,6 +162,18 @@ fn with_means_of_nothing(program: Program) -> TensorResult<Program> {
         let count = axes.iter().map(|&axis| x.size(axis)).reduce(|a, b| a * b)?.cast(wide);
         let sum = x.cast(wide).reduce(Reduction::Sum, &axes, keep_dims);
         Some(vec![(sum / if sum.rank() == 0 { count.reshape_to(&[]) } else { count }).cast(x.dtype())])
+    })
+}
+
+/// For `double`, in which runtimes have only the commonest functions.
+fn from_other_functions(kind: Unary, x: Term) -> Option<Term> {
+    let cosh = || (x.unary(Unary::Exp) + (-x).unary(Unary::Exp)) * 0.5;
+    Some(match kind {
+        Unary::Tan => x.unary(Unary::Sin) / x.unary(Unary::Cos),
+        Unary::Cosh => cosh(),
+        Unary::Sinh => x.unary(Unary::Tanh) * cosh(),
+        Unary::Softsign => x / (x.unary(Unary::Abs) + 1.0),
+        _ => return None,
     })
 }
 

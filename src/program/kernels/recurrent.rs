@@ -49,7 +49,10 @@ fn one_way(recurrence: &Recurrence, x: &Tensor, own: &[Tensor], goes_back: bool)
     let (cell, steps, batch, units) = (recurrence.cell, x.dims()[0], x.dims()[1], own[1].dims()[1]);
     let dense = |side: usize, gate: usize| {
         let weights = copy::transpose(&copy::along(&own[side], 0, gate * units, units, 1)?, &[1, 0])?;
-        TensorResult::Ok(Dense { weights, bias: copy::along(&own[2], 0, (side * cell.gates() + gate) * units, units, 1)? })
+        TensorResult::Ok(Dense {
+            weights,
+            bias: copy::along(&own[2], 0, (side * cell.gates() + gate) * units, units, 1)?,
+        })
     };
     let gates =
         (0..cell.gates()).map(|gate| Ok([dense(0, gate)?, dense(1, gate)?])).collect::<TensorResult<Vec<_>>>()?;

@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_PI_4, PI};
 
 use crate::export::lower::site::{Lowering, Site};
 use crate::ops::{Attr, channels_first};
-use crate::program::{Binary, Term, Unary};
+use crate::program::{Binary, Block, Primitive, Term, Unary};
 use crate::tensor::{DType, TensorResult};
 
 macro_rules! unary {
@@ -86,7 +86,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     formula!("Div" | "RealDiv" => |a, b| quotient(a, b)),
     binary!("Maximum" => Binary::Max),
     binary!("Minimum" => Binary::Min),
-    binary!("Pow" => Binary::Pow),
+    formula!("Pow" => |a, b| if a.dtype().is_float() { a.binary(Binary::Pow, b) } else { whole_power(a, b) }),
     binary!("Equal" => Binary::Equal),
     binary!("Less" => Binary::Less),
     binary!("LessEqual" => Binary::LessEqual),
@@ -122,7 +122,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single(&["ApproximateEqual"], |node| {
         Ok((node.input(0) - node.input(1))
             .unary(Unary::Abs)
-            .less(f64::from(node.op.required("tolerance", Attr::float)?)))
+            .binary(Binary::LessEqual, f64::from(node.op.required("tolerance", Attr::float)?)))
     }),
     Lowering::single(&["AddN", "AccumulateNV2"], |node| {
         Ok((1..node.operands.len()).fold(node.input(0), |sum, index| sum + node.input(index)))
@@ -168,6 +168,28 @@ fn without_minus_one(divisor: Term) -> Term {
 fn quotient<'b>(a: Term<'b>, b: Term<'b>) -> Term<'b> {
     let divisor = without_minus_one(b);
     if divisor == b { a / b } else { a / divisor * (b / divisor) }
+}
+
+/// By squaring, which wraps as TensorFlow does. Runtimes would go through floating point.
+fn whole_power<'b>(base: Term<'b>, exponent: Term<'b>) -> Term<'b> {
+    let (builder, one) = (base.builder, base.builder.scalar(base.dtype(), 1.0));
+    if let (Some(exponent @ 1..), 0) = (exponent.int(), exponent.rank()) {
+        let step =
+            |power: Term<'b>, bit: u32| if exponent >> bit & 1 == 1 { power * power * base } else { power * power };
+        return (0..exponent.ilog2()).rev().fold(base, step);
+    }
+    let (always, first) = (builder.scalar(DType::BOOL, 1.0), [one.expand((base + exponent).shape()), base, exponent]);
+    builder.open(Block::default());
+    builder.pass_param();
+    let [power, square, bits] = first.map(|first| builder.param(first.ty()));
+    let body =
+        builder.close(&[always, power * (bits / 2 * 2).equal(bits).select(one, square), square * square, bits / 2]);
+    let passes = builder.int(8 * base.dtype().size().unwrap_or_default() as i64);
+    builder
+        .step(Primitive::Loop, &[&[passes, always], &first[..]].concat(), vec![body])
+        .first()
+        .copied()
+        .unwrap_or(base)
 }
 
 fn truncated(quotient: Term) -> Term {

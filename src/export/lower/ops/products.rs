@@ -15,9 +15,11 @@ pub(super) const LOWERINGS: &[Lowering] = &[
 ];
 
 fn product<'b>(node: &Site<'_, 'b>, transposes: [&str; 2]) -> Term<'b> {
+    // Some ops multiply narrow numbers into wider ones. Complex ones come here a part at a time.
+    let result_dtype = node.op.plain_output_dtype(0).filter(|dtype| dtype.is_float() || dtype.is_integer());
     let factor = |index: usize| {
         let x = node.input(index);
-        let x = node.op.plain_output_dtype(0).map_or(x, |dtype| x.cast(dtype));
+        let x = result_dtype.map_or(x, |dtype| x.cast(dtype));
         let mut order: Axes = (0..x.rank()).collect();
         if node.flag(transposes[index]) && x.rank() >= 2 {
             order.swap(x.rank() - 2, x.rank() - 1);
