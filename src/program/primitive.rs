@@ -33,7 +33,8 @@ pub(crate) enum Primitive {
     Softmax { axis: usize, log: bool },
     /// `x, scale, shift`: normalizes over the axes from `axis` on, whose shape the last two have.
     LayerNorm { axis: usize, epsilon: f32 },
-    /// `a, b`, of rank 2 or more, with the leading axes broadcast. Two matrices may have a `bias` for each column.
+    /// `a, b`, of rank 2 or more, with the leading axes broadcast. Two matrices may have a `bias` for each column,
+    /// or for ONNX one for each element.
     MatMul,
     /// `x`, whose last two axes are square matrices.
     Determinant,

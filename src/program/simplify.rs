@@ -1,6 +1,6 @@
 //! Steps that do nothing, and pairs that are one. A lowering can therefore spell the general case alone.
 
-use super::{Axes, Binary, Image, Primitive, Sequence, Size, Term, Type, Unary};
+use super::{Axes, Binary, Combine, Image, Primitive, Sequence, Size, Term, Type, Unary};
 use crate::tensor::DType;
 
 /// Packed weights are unpacked in a step or three.
@@ -27,6 +27,12 @@ pub(super) fn simpler<'b>(primitive: &Primitive, inputs: &[Term<'b>], ty: &Type)
             (Primitive::Sequence(Sequence::Unstack), inner) => Some(inner[0]),
             _ => None,
         },
+        Primitive::Gather(axis) if x.known(*axis) == Some(1) && inputs[1].int() == Some(0) => {
+            x.plainly_reshaped(&ty.dims)
+        }
+        Primitive::ScatterNd(Combine::Replace) if x.known(0) == Some(1) && inputs[1].int() == Some(0) => {
+            (inputs[1].rank() == 1 && inputs[2].dims()[..] == ty.dims[1..]).then(|| inputs[2].unsqueeze(&[0]))
+        }
         Primitive::Gather(axis) if inputs[1].dtype() == DType::INT32 => match inputs[1].definition()? {
             (Primitive::Cast(_), wide) if wide[0].dtype() == DType::INT64 && wide[0].is_never_negative() => {
                 Some(x.gather(*axis, wide[0]))
@@ -62,8 +68,8 @@ fn cast(x: Term, dtype: DType) -> Option<Term> {
         return Some(inner[0]);
     }
     // TensorFlow works sizes out in `int32`. Taken from their tensors again, they need none of those steps.
-    if dtype == DType::INT64 && x.rank() == 1 {
-        return x.builder.sizes(&x.elements()?);
+    if dtype == DType::INT64 && x.rank() <= 1 {
+        return x.builder.sizes(&x.elements()?)?.plainly_reshaped(&x.dims());
     }
     None
 }

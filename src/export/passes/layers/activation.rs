@@ -65,15 +65,18 @@ fn bent<'b>(pieces: &[Piece], x: Term<'b>, rounding: f64) -> Option<Term<'b>> {
         }
         [below, between, above] => [
             below.polynomial.as_number().zip(above.polynomial.as_number()).map(|(low, high)| Unary::Clip { low, high }),
-            between
-                .polynomial
-                .as_line(x)
-                .map(|line| Unary::HardSigmoid { slope: line.0 as f32, offset: line.1 as f32 }),
+            hard_sigmoid(between, x),
             Some(Unary::HardSwish),
         ],
         _ => return None,
     };
     Some(x.unary(guesses.into_iter().flatten().find(|&kind| are_those_of(pieces, kind, x, rounding))?))
+}
+
+/// One that falls is the complement of a gate, which a recurrent cell must still show.
+fn hard_sigmoid(ramp: &Piece, x: Term) -> Option<Unary> {
+    let (slope, offset) = ramp.polynomial.as_line(x)?;
+    (slope > 0.0).then_some(Unary::HardSigmoid { slope: slope as f32, offset: offset as f32 })
 }
 
 /// Gelu is `x * (1 + curve(argument)) / 2`, where the curve is odd.

@@ -100,6 +100,7 @@ fn hard_sigmoids_and_hard_swishes() {
     assert_become("HardSigmoid", IMAGE, &[|x| relu6(x + 3.0) / 6.0, |x| (x * 0.2 + 0.5).min(1.0).max(0.0)]);
     assert_become("HardSwish", IMAGE, &[|x| x * relu6(x + 3.0) / 6.0, |x| relu6(x + 3.0) * (1.0 / 6.0) * x]);
     assert_stay(IMAGE, &[|x| relu6(x + 3.0) / 5.0, |x| x * relu6(x + 2.0) / 6.0]);
+    assert_become("HardSigmoid Sub", IMAGE, &[|x| 1.0 - relu6(x + 3.0) / 6.0]);
 }
 
 #[test]

@@ -61,8 +61,9 @@ impl Arranger {
     fn present<'b>(&self, view: View<'b>) -> Term<'b> {
         let earlier = view.source.builder.mark();
         let term = view.term();
-        // An earlier value may be read where the source is out of reach.
-        if !earlier.follows(term) || (term == view.source && view.is_image) {
+        // An earlier value may be read where the source is out of reach, unless it reads the source itself.
+        let reads_source = term.definition().is_some_and(|(_, inputs)| inputs.first() == Some(&view.source));
+        if !earlier.follows(term) || (reads_source && view.is_image) || (term == view.source && view.is_image) {
             self.views.borrow_mut().insert(term.value, (view.source.value, view.axes, view.is_image));
         }
         term

@@ -29,7 +29,7 @@ pub(super) fn hoisted(program: Program) -> TensorResult<Program> {
         }
         let Hoisted { all, pass: index, others } = products.borrow_mut().remove(step.outputs.first()?)?;
         let row = builder.term(all).gather(0, pass.get(index));
-        let add = |sum, (matrix, weights)| pass.get(matrix).matmul(builder.term(weights)) + sum;
+        let add = |sum, (matrix, weights)| pass.get(matrix).apply(Primitive::MatMul, &[builder.term(weights), sum]);
         Some(vec![others.into_iter().fold(row, add)])
     })
 }

@@ -4,7 +4,7 @@ use super::body::{Body, Variable};
 use super::cell::{self, Found, Gate};
 use crate::export::passes::polynomial::rounding;
 use crate::export::passes::terms::{filler, inputs_of};
-use crate::program::{Combine, Direction, Primitive, Recurrence, Sequence, Term};
+use crate::program::{Direction, Primitive, Recurrence, Sequence, Term};
 
 /// The outputs of the loop.
 pub(super) fn recognized<'b>(body: &Body<'_, 'b, '_>) -> Option<Vec<Term<'b>>> {
@@ -75,9 +75,8 @@ fn last_count<'b>(body: &Body<'_, 'b, '_>, variable: Variable<'b>) -> Option<Ter
 fn last_written<'b>(body: &Body<'_, 'b, '_>, list: Variable<'b>, item: Term<'b>, last: Term<'b>) -> Option<Term<'b>> {
     let is_first = |index: Term<'b>| body.invariant(index).and_then(Term::int) == Some(0);
     let unstack = Primitive::Sequence(Sequence::Unstack);
-    if let Some(written) = inputs_of(list.next, &Primitive::ScatterNd(Combine::Replace)) {
-        let overwrites = written[0] == list.param && is_first(written[1]) && written[2] == item;
-        return (overwrites && list.first.known(0) == Some(1)).then_some(last);
+    if inputs_of(list.next, &Primitive::Unsqueeze([0][..].into())).is_some_and(|inputs| inputs == [item]) {
+        return Some(last);
     }
     let &[erased, written, index] = &inputs_of(list.next, &Primitive::Sequence(Sequence::Insert))?[..] else {
         return None;

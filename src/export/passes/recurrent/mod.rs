@@ -22,6 +22,7 @@ pub(in crate::export) fn recognized(program: Program) -> TensorResult<Program> {
     }
     let program = program.rebuilt(|pass, step| layer::recognized(&Body::of(pass, step)?))?;
     let program = improved(program, results::picked)?;
-    let program = improved(directions::paired(program)?, results::joined)?;
+    let program = directions::paired(program)?;
+    let program = improved(program, |result| results::joined(result).or_else(|| results::joined_by_time(result)))?;
     hoisting::hoisted(program)
 }

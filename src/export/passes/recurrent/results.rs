@@ -1,12 +1,13 @@
 //! Takes what is read of a recurrent step's results from them directly.
 
 use super::layer::reversal;
-use crate::export::passes::terms::{LOOK_BACK, long_sizes};
+use crate::export::passes::terms::{LOOK_BACK, inputs_of, long_sizes};
 use crate::program::{Axes, Direction, Primitive, Size, Term};
 
 /// The axes of a recurrent step's first result.
 const TIME: usize = 0;
 const DIRECTION: usize = 1;
+const BATCH: usize = 2;
 const UNIT: usize = 3;
 
 /// A value that holds one direction's outputs over time, in another arrangement.
@@ -112,4 +113,15 @@ pub(super) fn joined(result: Term) -> Option<Term> {
     let mut order = forward.long_axes();
     order.insert(order.iter().position(|&axis| axis == UNIT)?, DIRECTION);
     rearranged(both, &order, &result.dims())
+}
+
+/// Such joined outputs with the time first again, as the next layer wants them.
+pub(super) fn joined_by_time(result: Term) -> Option<Term> {
+    let joined = inputs_of(result, &Primitive::Transpose([1, 0, 2][..].into()))?[0];
+    let (Primitive::Reshape { .. }, apart) = joined.definition()? else { return None };
+    let both = inputs_of(apart[0], &Primitive::Transpose([BATCH, TIME, DIRECTION, UNIT][..].into()))?[0];
+    if !is_first_result(both) || joined.dims()[..2] != apart[0].dims()[..2] {
+        return None;
+    }
+    rearranged(both, &[TIME, BATCH, DIRECTION, UNIT], &result.dims())
 }

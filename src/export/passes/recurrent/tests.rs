@@ -111,6 +111,8 @@ fn both_directions_are_one_step() {
     let after = |dims, cell| steps_after(recognized, program(dims, |x| bidirectional(x, cell)));
     assert_eq!(after(SEQUENCE, lstm), "Transpose Recurrent Transpose Reshape");
     assert_eq!(after(&[1, 5, 2], lstm), "Reshape Recurrent Reshape");
+    let time_first = program(SEQUENCE, |x| vec![bidirectional(x, lstm)[0].transpose(&[1, 0, 2])]);
+    assert_eq!(steps_after(recognized, time_first), "Transpose Recurrent Transpose Reshape");
     assert_eq!(after(SEQUENCE, joined_lstm).matches("Recurrent").count(), 2);
 }
 
