@@ -13,7 +13,7 @@ pub(super) const LOWERINGS: &[Lowering] =
     &[Lowering::single(&["AudioSpectrogram"], spectrogram), Lowering::single(&["Mfcc"], cepstrum)];
 
 /// No window, stride or number of bins in real use comes near this.
-const LARGEST_COUNT: usize = 1 << 20;
+const LARGEST_COUNT: usize = 1 << 16;
 const MOST_BANDS: usize = 1 << 10;
 
 fn count(node: &Site, name: &str, range: std::ops::RangeInclusive<usize>) -> TensorResult<usize> {

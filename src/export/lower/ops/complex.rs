@@ -196,6 +196,12 @@ fn as_op<'b>(op: &Operation, inputs: &[Term<'b>]) -> Term<'b> {
     lowered_as(op, inputs).unwrap_or_else(|fault| inputs[0].builder.fail(fault))
 }
 
+/// The op with each complex type replaced by that of its parts.
+fn for_parts(op: &Operation) -> Operation {
+    let parts = op.attrs().iter().filter_map(|(name, attr)| Some((name, part_dtype(attr.dtype()?)?)));
+    parts.fold(op.clone(), |op, (name, part)| op.with(name, part))
+}
+
 /// The node's usual lowering, on the real or the imaginary part of each complex input.
 fn on_part<'b>(node: &Site<'_, 'b>, part: usize) -> TensorResult<Vec<Lowered<'b>>> {
     let Some(lowering) = super::lowering(node.op.name()) else { fail!("this op is not exported") };
@@ -203,7 +209,11 @@ fn on_part<'b>(node: &Site<'_, 'b>, part: usize) -> TensorResult<Vec<Lowered<'b>
         Lowered::Complex(parts) => parts[part].into(),
         other => other.clone(),
     };
-    lowering.apply(&Site { operands: &node.operands.iter().map(pick).collect::<Vec<_>>(), ..*node })
+    lowering.apply(&Site {
+        op: &for_parts(node.op),
+        operands: &node.operands.iter().map(pick).collect::<Vec<_>>(),
+        ..*node
+    })
 }
 
 fn on_each_part<'b>(node: &Site<'_, 'b>) -> TensorResult<Vec<Lowered<'b>>> {
@@ -238,7 +248,7 @@ fn matrix_product<'b>(node: &Site<'_, 'b>) -> TensorResult<Vec<Lowered<'b>>> {
         if node.flag(adjoint) { matrix.conjugate() } else { matrix }
     };
     let (a, b) = (factor(0, "adj_x"), factor(1, "adj_y"));
-    let on_parts = node.op.clone().with("Tout", a.re.dtype());
+    let on_parts = for_parts(node.op);
     a.product(b, |a, b| as_op(&on_parts, &[a, b])).lowered()
 }
 

@@ -7,11 +7,12 @@ use super::window::{
 };
 use crate::export::lower::site::{Lowering, Site};
 use crate::ops::{Attr, Operation, Padding, Slide, Window};
-use crate::program::{Axes, Image, Primitive, Size, Term};
+use crate::program::{Axes, Binary, Image, Layout, Primitive, Size, Term};
 use crate::tensor::TensorResult;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single(&["Conv2D", "Conv3D"], |node| convolution(node.op, node.input(0), node.input(1))),
+    Lowering::single(&["Conv"], general),
     Lowering::single(&["DepthwiseConv2dNative"], depthwise),
     Lowering::single(&["FusedPadConv2D", "FusedResizeAndPadConv2D"], fused),
     Lowering::single(&["Conv2DBackpropInput", "Conv3DBackpropInputV2"], |node| {
@@ -20,6 +21,10 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single(&["Conv3DBackpropInput"], |node| transposed(node, node.input(0).shape())),
     Lowering::single(&["DepthwiseConv2dNativeBackpropInput"], depthwise_transposed),
 ];
+
+/// A filter for so many channels is taken to read all of a picture whose channels are not known, as a model's first
+/// layer does. That keeps the filter a constant. If the channels make several groups after all, the runtime says so.
+const COLOUR_COUNTS: [usize; 3] = [1, 3, 4];
 
 /// A filter's taps, and its last two sizes.
 fn filter_sizes(filter: Term, slides: &[Slide]) -> TensorResult<(Vec<usize>, usize, usize)> {
@@ -31,7 +36,8 @@ fn filter_sizes(filter: Term, slides: &[Slide]) -> TensorResult<(Vec<usize>, usi
 
 /// Of an image with its channels last.
 fn convolved<'b>(image: Term<'b>, filter: Term<'b>, slides: &[Slide], groups: usize) -> TensorResult<Term<'b>> {
-    let (taps, _, outputs) = filter_sizes(filter, slides)?;
+    let size = |axis| filter.known(axis).unwrap_or_default();
+    let (taps, outputs): (Vec<_>, _) = ((0..slides.len()).map(size).collect(), size(slides.len() + 1));
     ensure!(groups > 0 && outputs.is_multiple_of(groups), "its filter does not fit the channels");
     let (image, slides) = match runtime_slides(image, slides, &taps)? {
         Some(slides) => (image, slides),
@@ -40,12 +46,41 @@ fn convolved<'b>(image: Term<'b>, filter: Term<'b>, slides: &[Slide], groups: us
     Ok(unless_empty(on_image(Image::Conv { slides, groups }, &[image, filter])))
 }
 
+/// A filter that reads all `channels`, however many groups they make, with zeros between the groups.
+fn for_any_groups<'b>(filter: Term<'b>, channels: Term<'b>, inputs: usize, outputs: usize) -> Term<'b> {
+    let (rank, inputs, outputs, numbers) = (filter.rank(), number(inputs), number(outputs), channels.count_up());
+    let output_groups = filter.builder.int(outputs).count_up() * channels / (inputs * outputs);
+    let is_linked = output_groups.unsqueeze(&[1]).equal(numbers / inputs).unsqueeze(&(2..rank).collect::<Axes>());
+    // It is built in the order that ONNX wants, so that no transposition is left.
+    let repeated =
+        filter.transpose(&Layout::ChannelsFirst.filter_order(rank)).gather(1, numbers.binary(Binary::FloorMod, inputs));
+    is_linked.select(repeated, 0.0).transpose(&Layout::ChannelsLast.filter_order(rank))
+}
+
+/// The op that is for two or three spatial axes alike.
+fn general<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
+    let ([image, filter], is_moved) =
+        (node.inputs(), node.op.required("data_format", Attr::string)? == "CHANNELS_FIRST");
+    ensure!(node.op.required("batch_dims", Attr::int)? == 1, "it is exported only with one batch axis");
+    let (name, formats) =
+        if filter.rank() == 5 { ("Conv3D", ["NDHWC", "NCDHW"]) } else { ("Conv2D", ["NHWC", "NCHW"]) };
+    let mut op =
+        Operation::with_attrs(name, node.op.attrs().clone()).with("data_format", formats[usize::from(is_moved)]);
+    if op.attr("dilations").and_then(Attr::ints).is_none_or(|dilations| dilations.is_empty()) {
+        op = op.with("dilations", vec![1_i64; filter.rank()]);
+    }
+    convolution(&op, image, filter)
+}
+
 fn convolution<'b>(op: &Operation, image: Term<'b>, filter: Term<'b>) -> TensorResult<Term<'b>> {
     let window = Window::of(op)?;
     let image = channels_last(image, window.channels_first)?;
-    let (_, inputs, _) = filter_sizes(filter, &window.slides)?;
-    // Where the channels are not known there is one group, and a runtime refuses an image that has more.
-    let groups = image.known(window.rank() - 1).map_or(1, |channels| channels / inputs);
+    let (_, inputs, outputs) = filter_sizes(filter, &window.slides)?;
+    let (filter, groups) = match image.known(window.rank() - 1) {
+        Some(channels) => (filter, channels / inputs),
+        None if outputs == 1 || COLOUR_COUNTS.contains(&inputs) => (filter, 1),
+        None => (for_any_groups(filter, image.size(window.rank() - 1), inputs, outputs), 1),
+    };
     Ok(in_format(convolved(image, filter, &window.slides, groups)?, window.channels_first))
 }
 

@@ -64,11 +64,10 @@ fn lengths<'b>(node: &Site<'_, 'b>, input: Term<'b>) -> TensorResult<Vec<(usize,
 
 /// The start of an axis. TensorFlow refuses one that is too short.
 fn first<'b>(x: Term<'b>, axis: usize, count: Term<'b>) -> Term<'b> {
-    let cut = x.slice(axis, x.builder.ints(&[0]), count);
-    if cut.known(axis).is_some() || count.constant().is_none() {
-        return cut;
+    if x.known(axis).is_some() {
+        return x.slice(axis, x.builder.ints(&[0]), count);
     }
-    // The size of a slice is not known where the axis's is not.
+    // The size of a slice would not be known.
     x.gather(axis, count.count_up())
 }
 
@@ -104,6 +103,7 @@ fn to_real<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
 
 /// The whole transform along one axis. The inverse is divided by the length.
 fn along(z: Pair, axis: usize, direction: Direction) -> TensorResult<Pair> {
+    ensure!(axis < z.re.rank(), "its input has too few dimensions");
     let (length, order) = (z.re.size(axis), swapped(z.re.rank(), axis, z.re.rank() - 1));
     if z.re.known(axis) == Some(0) {
         return Ok(z);
@@ -121,7 +121,8 @@ fn swapped(rank: usize, one: usize, other: usize) -> Axes {
 
 /// The first `bins` of the transform along the last axis, which goes on with zeros to `length`.
 fn transform<'b>(z: Pair<'b>, length: Term<'b>, bins: Term<'b>, direction: Direction) -> TensorResult<Pair<'b>> {
-    let (builder, dtype, last) = (z.re.builder, z.re.dtype(), z.re.rank() - 1);
+    let (builder, dtype) = (z.re.builder, z.re.dtype());
+    let Some(last) = z.re.rank().checked_sub(1) else { fail!("it is given a scalar") };
     let known = |size: Term| usize::try_from(size.int()?).ok();
     let matrix = match (z.re.known(last), known(length), known(bins)) {
         (Some(given), Some(length), Some(bins)) => {

@@ -26,6 +26,7 @@ mod slices;
 mod source;
 mod sparse;
 mod tables;
+mod warp;
 mod window;
 
 use std::sync::LazyLock;
@@ -62,6 +63,7 @@ const FAMILIES: &[&[Lowering]] = &[
     source::LOWERINGS,
     sparse::LOWERINGS,
     tables::LOWERINGS,
+    warp::LOWERINGS,
 ];
 
 static BY_OP: LazyLock<HashMap<&str, &Lowering>> = LazyLock::new(|| {

@@ -8,7 +8,7 @@ use super::window::{
 use crate::export::lower::site::{Lowering, Site};
 use crate::ops::{Attr, Operation, Slide, Window};
 use crate::program::{Combine, Image, Pooling, Primitive, Reduction, Term};
-use crate::tensor::TensorResult;
+use crate::tensor::{DType, TensorResult};
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single(&["MaxPool", "MaxPool3D"], |node| max_pool(node.op, node.input(0))),
@@ -49,6 +49,10 @@ impl Pool {
         let image = channels_last(image, self.window.channels_first)?;
         let slides = &self.window.slides;
         let pooled = match (runtime_slides(image, slides, &self.taps)?, kind) {
+            // No runtime pools these, and no type that they do pool holds their values.
+            (_, Pooling::Max) if image.dtype() == DType::INT64 && slides.len() == 2 => {
+                self.patches(image)?.values.reduce(Reduction::Max, &[3], false)
+            }
             (Some(slides), _) => self.step(kind, image, slides),
             (None, Pooling::Max) => self.with_filler(kind, image, lowest(image))?,
             (None, Pooling::Average) => {

@@ -26,7 +26,7 @@ pub(super) fn rounded_up_from_half(x: Term) -> Term {
 }
 
 /// Halves go away from zero.
-fn rounded(x: Term) -> Term {
+pub(super) fn rounded(x: Term) -> Term {
     rounded_up_from_half(x.unary(Unary::Abs)) * x.unary(Unary::Sign)
 }
 
@@ -121,7 +121,8 @@ fn dequantize<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
         (zero, offset) = (zero - steps, None);
     }
     let is_positive = step.constant().is_some() && step.greater(0.0).cast(DType::FLOAT).uniform() == Some(1.0);
-    let scaled = if stored.dtype().size() == Some(1) && is_positive {
+    // Where `DequantizeLinear` gives a matrix to a product, ONNX Runtime rounds the other factor to 8 bits too.
+    let scaled = if stored.dtype().size() == Some(1) && is_positive && stored.rank() != 2 {
         let step = step.reshape_to(if axis.is_some() { &[-1] } else { &[] });
         let zero = node.builder.scalar(stored.dtype(), zero).expand(step.shape());
         stored.apply(Primitive::Dequantize { axis: axis.unwrap_or_default() }, &[step, zero])
