@@ -58,11 +58,21 @@ pub(super) struct Facts {
     frames: RefCell<HashMap<SmolStr, loops::Invariants>>,
 }
 
+/// What the facts hold of.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Runs {
+    #[default]
+    All,
+    /// Each size is [`Size::typical`].
+    Typical,
+    FirstIterations,
+}
+
 /// What a graph has in common with the bodies that it runs: symbols, and what has been spent of each limit.
 #[derive(Default)]
 struct Shared {
     symbols: symbols::Symbols,
-    is_typical: bool,
+    runs: Runs,
     arrays: Cell<u32>,
     work: Cell<u64>,
     unread_outputs: Cell<usize>,
@@ -99,9 +109,8 @@ impl Facts {
         Self { memo, shared, notes, arguments, depth, has_loops, guesses, frames }
     }
 
-    /// Facts in which each size is [`Size::typical`].
-    pub fn typical() -> Self {
-        Self::new(Rc::new(Shared { is_typical: true, ..Shared::default() }), Rc::default(), Vec::new(), 0)
+    pub fn about(runs: Runs) -> Self {
+        Self::new(Rc::new(Shared { runs, ..Shared::default() }), Rc::default(), Vec::new(), 0)
     }
 
     pub fn of(&self, context: Context, port: Port) -> Fact {
@@ -203,23 +212,22 @@ impl Facts {
     /// Puts a symbol for each size that is unknown.
     fn name_sizes(&self, graph: &Graph, id: NodeId, output: usize, fact: &mut Fact) {
         let Some(dims) = fact.shape.dims().filter(|dims| dims.contains(&None)) else { return };
-        let is_named = fact.formulas.as_ref().is_some_and(|sizes| !sizes.iter().any(Size::is_unknown));
-        if is_named && !self.shared.is_typical {
+        let is_typical = self.shared.runs == Runs::Typical;
+        let is_named = fact.formulas.as_ref().is_some_and(|sizes| sizes.iter().all(Size::is_never_negative));
+        if is_named && !is_typical {
             return;
         }
         let (sizes, symbols, mut notes) = (fact.sizes(), &self.shared.symbols, self.notes.borrow_mut());
         let named = (0..dims.len()).map(|axis| match sizes.size(axis) {
             size if size.is_unknown() => {
                 let new = || match &graph[id] {
-                    input if input.is_placeholder() => {
-                        symbols.for_input(graph, input, &sizes, axis, self.shared.is_typical)
-                    }
+                    input if input.is_placeholder() => symbols.for_input(graph, input, &sizes, axis, is_typical),
                     _ => symbols.fresh(),
                 };
                 notes.entry(id).or_default().symbols.entry((output, axis)).or_insert_with(new).clone()
             }
-            size if self.shared.is_typical => size.typical(),
-            size => size,
+            size if is_typical => size.typical().as_axis(),
+            size => size.as_axis(),
         });
         let named = Sizes::new(named);
         *fact = std::mem::take(fact).with_sizes(&named);
@@ -249,9 +257,10 @@ impl Facts {
                 if node.operation().gives_ref() {
                     either.value = Known::Nothing;
                 }
-                let closes_loop = inputs.len() < node.inputs().len();
+                let closes_loop = inputs.len() < node.inputs().len() && self.shared.runs != Runs::FirstIterations;
                 vec![if closes_loop { self.guess(id, either) } else { either }, Fact::shaped(Shape::known(&[]))]
             }
+            Flow::Exit if self.shared.runs == Runs::FirstIterations => return None,
             // A loop's own switches stay whatever its condition is, and a reference may be assigned to on its way.
             _ if flow == Flow::LoopCond || node.operation().gives_ref() => {
                 vec![Fact::shaped(first.shape.clone()); outputs]

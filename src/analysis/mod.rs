@@ -36,7 +36,12 @@ impl Analysis {
     /// An analysis for describing a graph, and never for rewriting one: it takes for granted that no tensor is empty,
     /// and that sizes which are broadcast together are equal.
     pub fn typical() -> Self {
-        Self { facts: facts::Facts::typical(), ..Self::default() }
+        Self { facts: facts::Facts::about(facts::Runs::Typical), ..Self::default() }
+    }
+
+    /// An analysis that describes the nodes in a loop as they are in its first iteration, and not what leaves it.
+    pub fn of_first_iterations() -> Self {
+        Self { facts: facts::Facts::about(facts::Runs::FirstIterations), ..Self::default() }
     }
 
     /// Always for the same graph.

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use prost::Message;
 use smol_str::SmolStr;
-use tensorflow_protos::OpDef;
 use tensorflow_protos::op_def::ArgDef;
+use tensorflow_protos::{AttrValue, FunctionDef, OpDef, TensorShapeProto, attr_value};
 
 use super::decode::map_entry;
 use super::interface::split_port;
@@ -17,7 +17,7 @@ use super::{Encoded, Graph, Node, NodeId, Port};
 use crate::ops::{Attr, Operation};
 use crate::support::wire::{self, WireError};
 use crate::support::{HashMap, IndexSet};
-use crate::tensor::DType;
+use crate::tensor::{DType, Shape};
 
 const SIGNATURE_FIELD: u32 = 1;
 const NODE_FIELD: u32 = 3;
@@ -279,6 +279,29 @@ impl Function {
         let result = self.results[index];
         self.body_mut().operation_mut(result).attrs_mut().set("T", dtype);
     }
+
+    /// Replaces the shapes that TensorFlow recorded for some arguments, by their index. Converters trust those.
+    pub fn set_argument_shapes(&mut self, shapes: &HashMap<usize, Shape>) {
+        self.original = None;
+        for field in self.other_fields.iter_mut().filter(|field| wire::fields(field).flatten().any(describes_arguments))
+        {
+            let Ok(mut notes) = FunctionDef::decode(field.clone()) else { continue };
+            let all = notes.attr.values_mut().flat_map(|listed| listed_shapes(listed).iter_mut().enumerate());
+            let own = notes.arg_attr.iter_mut().filter_map(|(&index, notes)| {
+                Some((index as usize, listed_shapes(notes.attr.get_mut("_output_shapes")?).first_mut()?))
+            });
+            for (index, recorded) in all.chain(own) {
+                if let Some(shape) = shapes.get(&index) {
+                    *recorded = shape.to_proto();
+                }
+            }
+            *field = notes.encode_to_vec().into();
+        }
+    }
+}
+
+fn listed_shapes(attr: &mut AttrValue) -> &mut [TensorShapeProto] {
+    if let Some(attr_value::Value::List(list)) = &mut attr.value { &mut list.shape } else { &mut [] }
 }
 
 fn describes_arguments(field: wire::Field<'_>) -> bool {

@@ -37,7 +37,7 @@ struct Term {
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Factor {
     Symbol(Symbol),
-    /// Rounded toward zero.
+    /// Rounded toward zero. A divisor of 1 only says that the size is not negative.
     Quotient(Size, i64),
     /// What these sizes, sorted, broadcast to: each is that or 1.
     Broadcast(Vec<Size>),
@@ -183,6 +183,21 @@ impl Size {
         Some(dividend.quotient(first.checked_mul(divisor)?.try_into().ok()?))
     }
 
+    /// The same size in a form that is never negative, for one that an axis is known to have, such as `height-2`.
+    pub fn as_axis(&self) -> Self {
+        let Form::Sum(terms) = &self.0 else { return self.clone() };
+        if self.is_never_negative() {
+            return self.clone();
+        }
+        let plain = |term: &Term| match &term.factors[..] {
+            [Factor::Quotient(size, 1)] => size * &Self::of(term.times),
+            _ => Self::from_terms(vec![term.clone()]),
+        };
+        let sum = terms.iter().fold(Self::ZERO, |sum, term| &sum + &plain(term));
+        let marked = if sum.is_never_negative() || !sum.is_formula() { sum } else { Factor::Quotient(sum, 1).into() };
+        if marked.is_never_negative() { marked } else { self.clone() }
+    }
+
     /// This size, or 1 if both it and `beside` are 0. That is what `Reshape` makes of a -1 beside a size that may be 0.
     pub fn unless_empty(&self, beside: &Self) -> Self {
         if self.is_unknown() || beside.is_unknown() {
@@ -224,6 +239,7 @@ impl Size {
     }
 
     /// The number that the formula gives with these values of its symbols.
+    #[cfg(test)]
     pub fn evaluate(&self, value_of: &impl Fn(&Symbol) -> Option<i64>) -> Option<i64> {
         let factor_value = |factor: &Factor| match factor {
             Factor::Symbol(symbol) => value_of(symbol),
@@ -373,7 +389,7 @@ impl fmt::Display for Size {
             if times.unsigned_abs() != 1 || factors.is_empty() {
                 words.push(times.unsigned_abs().to_string());
             }
-            let is_product = words.len() + factors.len() > 1;
+            let is_product = words.len() + factors.len() > 1 || *times < 0;
             words.extend(factors.iter().map(|factor| match factor {
                 Factor::Quotient(..) if is_product => format!("({factor})"),
                 _ => factor.to_string(),
@@ -389,7 +405,10 @@ impl fmt::Display for Factor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Symbol(symbol) => f.write_str(&symbol.name),
-            Self::Quotient(size, divisor) if size.only_factor().is_some() => write!(f, "{size}/{divisor}"),
+            Self::Quotient(size, 1) => write!(f, "{size}"),
+            Self::Quotient(size, divisor) if matches!(size.only_factor(), Some(Self::Symbol(_))) => {
+                write!(f, "{size}/{divisor}")
+            }
             Self::Quotient(size, divisor) => write!(f, "({size})/{divisor}"),
             Self::Broadcast(sizes) => {
                 write!(f, "broadcast({})", sizes.iter().map(Size::to_string).collect::<Vec<_>>().join(","))
@@ -441,7 +460,7 @@ mod tests {
                 let [(a, x), (b, y)] = [(); 2].map(|()| pool[dice.usize(..pool.len())].clone());
                 let divisor = dice.i64(1..7);
                 let (size, value) = match dice.u8(..5) {
-                    0 => (&a + &b, x + y),
+                    0 if x + y >= 0 => ((&a + &b).as_axis(), x + y),
                     1 => (&a * &b, x.saturating_mul(y).min(1 << 40)),
                     2.. if x / divisor >= 0 && dice.u8(..3) > 0 => (a.quotient(divisor as usize), x / divisor),
                     _ => (&a - &b, x - y),

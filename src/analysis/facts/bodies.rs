@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::loops::{Invariants, MOST_PASSES, is_unchanged, only_dtype};
-use super::{Context, Facts};
+use super::{Context, Facts, Runs};
 use crate::graph::{Function, NodeId};
 use crate::ops::{Control, Fact};
 
@@ -27,7 +27,7 @@ impl Facts {
         let functions = functions(context, &control)?;
         let inputs: Vec<_> = node.inputs().map(|port| self.of(context, port)).collect();
         let mut arguments = inputs.get(control.first_argument()..)?.to_vec();
-        if let Control::Loop { .. } = control {
+        if matches!(control, Control::Loop { .. }) && self.shared.runs != Runs::FirstIterations {
             // Who asks for a body walks all of it, so it is worth as much again.
             self.shared.visits_allowed.update(|allowed| allowed + VISITS_PER_NODE * functions[1].body().len());
             let unknown = || arguments.iter().map(only_dtype).collect();
@@ -44,6 +44,7 @@ impl Facts {
         let results = |index: usize| self.results(context, id, index, functions[index], arguments);
         match control {
             Control::Call(_) => results(0),
+            Control::Loop { .. } if self.shared.runs == Runs::FirstIterations => None,
             Control::Loop { .. } => self.loop_variables(context, id, functions[1], arguments),
             Control::Branch { chooser, .. } => {
                 let last = functions.len().checked_sub(1)?;

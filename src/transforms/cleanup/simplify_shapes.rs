@@ -6,18 +6,19 @@ use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View,
 use crate::support::IndexSet;
 use crate::tensor::DType;
 use crate::transforms::Transform;
+use crate::transforms::shared::affine::BATCH_NORMS;
 
 pub(super) const TRANSFORM: Transform = Transform::new(
     "simplify_shapes",
     "Removes shape arithmetic that gives what an earlier node does. A MatMul between two reshapes that only join and \
-     part sizes known at run time, as tensordot writes it, becomes one BatchMatMulV2.",
+     part sizes known at run time, as tensordot writes it, becomes one Einsum.",
     |graph, _, log| apply_rules(graph, &rules(), log),
 );
 
-/// The graph version of TensorFlow 1.14, which brought `BatchMatMulV2`.
-const FIRST_PRODUCER_WITH_BROADCAST_PRODUCT: i32 = 38;
-/// TFLite's product takes no higher rank.
-const HIGHEST_PRODUCT_RANK: usize = 5;
+/// The graph version of TensorFlow 1.15, which brought `Einsum`.
+const FIRST_PRODUCER_WITH_EINSUM: i32 = 134;
+/// The labels of the axes that are joined. TFLite's product takes no more.
+const LEADING_LABELS: &str = "abc";
 /// How many nodes are searched for the shape that a computed one was taken from.
 const SHAPE_SEARCH: usize = 16;
 /// How many nodes are searched for an earlier `Reshape` to the same sizes: a few layers of a transformer.
@@ -40,7 +41,8 @@ pub(super) fn rules() -> [Rule<'static>; 3] {
     ]
 }
 
-/// Where the target is a constant, there is no arithmetic to save, and more consumers take the `MatMul`.
+/// Where the target is a constant, there is no arithmetic to save, and more consumers take the `MatMul`. A
+/// `BatchMatMulV2` would do too, but TensorFlow runs it as one product for each item of the batch, several times slower.
 fn batched_product(view: View, found: &Match) -> Result<Rewrite, Skip> {
     let (x, product) = (found.port("x"), &view[found.node("product")]);
     view.constant(found.port("target")).is_none().or_skip()?;
@@ -50,24 +52,39 @@ fn batched_product(view: View, found: &Match) -> Result<Rewrite, Skip> {
     let sizes = view.sizes(x);
     let (depth, leading) = sizes.axes().and_then(<[Size]>::split_last).or_skip()?;
     let columns = view.sizes(found.port("product")).size(1);
-    let restores_leading_sizes = (2..HIGHEST_PRODUCT_RANK).contains(&leading.len())
+    let restores_leading_sizes = (2..=LEADING_LABELS.len()).contains(&leading.len())
         && depth.known().is_some_and(|depth| depth > 0)
         && view.sizes(found.port("flat")).size(1) == *depth
         && view.sizes(found.root().into()).is_same(&Sizes::joined(&[leading, &[columns]]));
     Skip::unless(restores_leading_sizes, "the second is not known to undo the first")?;
     Skip::unless(
-        view.is_function_body() || Graph::producer(&view) >= FIRST_PRODUCER_WITH_BROADCAST_PRODUCT,
-        "the graph's version of TensorFlow has no BatchMatMulV2",
+        view.is_function_body() || Graph::producer(&view) >= FIRST_PRODUCER_WITH_EINSUM,
+        "the graph's version of TensorFlow has no Einsum",
     )?;
 
+    Skip::unless(!is_scaled_next(view, found.root()), "a batch norm may yet fold into the MatMul")?;
+
     let transposes = product.attr("transpose_b").and_then(Attr::bool).or_skip()?;
-    let batched = NewNode::new("BatchMatMulV2").attr("T", dtype).attr("adj_x", false).attr("adj_y", transposes);
+    let (rows, weights) = (&LEADING_LABELS[..leading.len()], if transposes { "nk" } else { "kn" });
+    let equation = format!("{rows}k,{weights}->{rows}n");
+    let batched = NewNode::new("Einsum").attr("T", dtype).attr("N", 2).attr("equation", equation.as_str());
     let batched = batched.inputs([x, found.port("weights")]);
     let replacement = match found.get("bias") {
         Some(bias) => NewNode::new("BiasAdd").attr("T", dtype).attr("data_format", "NHWC").input(batched).input(bias),
         None => batched,
     };
     Ok(Rewrite::replace(found.root(), replacement))
+}
+
+/// Whether a node's only reader, past any biases, scales it by something that is known.
+fn is_scaled_next(view: View, id: NodeId) -> bool {
+    let only_reader = |id: NodeId| if let [used] = view[id].uses() { Some(used.node) } else { None };
+    let shifts = |id: NodeId| matches!(view[id].op(), "Identity" | "BiasAdd" | "Add" | "AddV2" | "Sub");
+    let mut readers = std::iter::successors(only_reader(id), |&id| only_reader(id)).take(SHAPE_SEARCH);
+    readers.find(|&id| !shifts(id)).is_some_and(|id| {
+        let scales = BATCH_NORMS.contains(&view[id].op()) || matches!(view[id].op(), "Mul" | "RealDiv");
+        scales && view[id].inputs().any(|port| view.constant(port).is_some())
+    })
 }
 
 /// A shape that is taken apart and put together again.
@@ -147,10 +164,17 @@ mod tests {
     #[test]
     fn a_tensordot_becomes_one_product() {
         let simplified = |product| ops(&assert_same_values("simplify_shapes", &tensordot(product, "0, 1")));
-        assert_eq!(simplified("rows = MatMul(flat, w)"), "BatchMatMulV2");
+        assert_eq!(simplified("rows = MatMul(flat, w)"), "Einsum");
         let biased =
             "v = float[3,4]\nproduct = MatMul(flat, v) transpose_b=true\nb = float[3]\nrows = BiasAdd(product, b)";
-        assert_eq!(simplified(biased), "BatchMatMulV2 BiasAdd");
+        assert_eq!(simplified(biased), "Einsum BiasAdd");
+    }
+
+    #[test]
+    fn a_scale_folds_into_the_weights_first() {
+        let text = tensordot("rows = MatMul(flat, w)", "0, 1").replace("y = ", "dense = ")
+            + "\ns = float[3]\ny = Mul(dense, s)";
+        assert_eq!(ops(&assert_same_values("optimize_for_inference", &text)), "Einsum");
     }
 
     #[test]

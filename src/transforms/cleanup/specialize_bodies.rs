@@ -45,13 +45,19 @@ fn told_shape(function: &Function, arg: NodeId) -> Option<Shape> {
     function.body()[arg].attr(ARGUMENT_SHAPE).and_then(Attr::shape)
 }
 
+/// How many nodes name each function of the graph's `library`.
+pub(crate) fn count_callers<'a>(graph: &Graph, library: &'a Library) -> HashMap<&'a str, usize> {
+    let mut callers = HashMap::default();
+    for (_, node) in graph.with_bodies().flat_map(Graph::nodes).filter(|(_, node)| !node.operation().is_pure()) {
+        library.named_by(node).for_each(|function| *callers.entry(function.name()).or_default() += 1);
+    }
+    callers
+}
+
 /// Says whether it changed anything.
 fn specialize(graph: &mut Graph) -> bool {
     let (library, analysis) = (graph.shared_library(), Analysis::default());
-    let mut survey = Survey { callers: HashMap::default(), edited: HashMap::default(), moved: Vec::new() };
-    for (_, node) in graph.with_bodies().flat_map(Graph::nodes).filter(|(_, node)| !node.operation().is_pure()) {
-        library.named_by(node).for_each(|function| *survey.callers.entry(function.name()).or_default() += 1);
-    }
+    let mut survey = Survey { callers: count_callers(graph, &library), edited: HashMap::default(), moved: Vec::new() };
     let surroundings = graph.surroundings_of_functions();
     survey
         .callers
@@ -150,8 +156,8 @@ impl Survey<'_> {
         }
         for index in reading.into_iter().filter(|&index| is_setting || folding[index]) {
             put_constant(self.edit(caller.bodies[index].function), argument, &readers[index], &value);
-            if can_move && !is_setting {
-                caller.bodies.iter().for_each(|body| forget_shape(self.edit(body.function), argument));
+            if can_move && !is_setting && value.dtype().size().is_some() {
+                caller.bodies.iter().for_each(|body| expect_nothing(self.edit(body.function), argument));
                 let variable = matches!(caller.control, Control::Loop { .. }).then_some(argument);
                 self.moved.push(Moved {
                     owner: owner.map(str::to_owned),
@@ -240,20 +246,10 @@ fn put_constant(function: &mut Function, argument: usize, readers: &[Use], value
     readers.iter().for_each(|&used| body.set_source(used, constant.into()));
 }
 
-fn forget_shape(function: &mut Function, argument: usize) {
+fn expect_nothing(function: &mut Function, argument: usize) {
     let arg = function.args()[argument];
     function.body_mut().operation_mut(arg).attrs_mut().remove(ARGUMENT_SHAPE);
-    forget_argument_shapes(function);
-}
-
-/// Drops the shapes that TensorFlow recorded for a function's arguments.
-pub(crate) fn forget_argument_shapes(function: &mut Function) {
-    let dtypes = function.signature().input_arg.iter().map(|argument| DType::from_number(argument.r#type));
-    // Setting any argument's type does that, even to the type that it has.
-    let plain = dtypes.enumerate().find(|(_, dtype)| dtype.size().is_some() || *dtype == DType::STRING);
-    if let Some((index, dtype)) = plain {
-        function.set_arg_dtype(index, dtype);
-    }
+    function.set_argument_shapes(&[(argument, Shape::known(&[0]))].into_iter().collect());
 }
 
 /// Empties a constant whose value has moved. The functions keep their signatures, and a loop the numbers of its outputs.

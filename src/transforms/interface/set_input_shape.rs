@@ -1,4 +1,5 @@
 mod conflicts;
+mod recorded;
 
 use self::conflicts::conflicts;
 use super::strip_unused_nodes::cut_at;
@@ -7,7 +8,6 @@ use crate::graph::{Graph, NodeId, Port};
 use crate::ops::{Attr, Operation};
 use crate::tensor::{Dim, Shape};
 use crate::transforms::cleanup::fold_constants::clear_output_shapes;
-use crate::transforms::cleanup::specialize_bodies::forget_argument_shapes;
 use crate::transforms::{Args, Kind, Param, Transform};
 use crate::{Error, Log, Result};
 
@@ -59,7 +59,7 @@ pub(crate) fn declare_shapes(graph: &mut Graph, shapes: &[(Port, Shape)]) -> Res
     assign(graph, &changes, |change| change.new.clone());
     let only_narrows = |change: &Change| change.old.merge(&change.new).as_ref() == Some(&change.new);
     if !changes.iter().all(only_narrows) {
-        renew_function_shapes(graph)?;
+        recorded::renew(graph);
     }
     clear_output_shapes(graph)
 }
@@ -156,31 +156,6 @@ fn new_conflict(graph: &mut Graph, changes: &[Change], shape: impl Fn(&Change) -
     found.into_iter().find(|(node, _)| !before.contains_key(node)).map(|(_, conflict)| conflict)
 }
 
-/// Branches and loops record the shapes of their outputs, and functions those of their arguments.
-fn renew_function_shapes(graph: &mut Graph) -> Result<()> {
-    graph.edit_with_bodies(|body| {
-        let analysis = Analysis::default();
-        let mut renewed = Vec::new();
-        for (id, node) in body.nodes().filter(|(_, node)| node.operation().control().is_some()) {
-            let recorded = node.attr("output_shapes").and_then(Attr::shapes).unwrap_or_default();
-            let outputs = (0..recorded.len()).map(|index| id.port(index as u32));
-            let shapes: Vec<_> = outputs.map(|port| analysis.view(body).shape(port)).collect();
-            if shapes != recorded {
-                renewed.push((id, shapes));
-            }
-        }
-        for (id, shapes) in renewed {
-            body.operation_mut(id).attrs_mut().set("output_shapes", shapes);
-        }
-        Ok(())
-    })?;
-    for mut function in graph.library().functions().cloned().collect::<Vec<_>>() {
-        forget_argument_shapes(&mut function);
-        graph.library_mut().insert(function);
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use crate::transforms::testing::{assert_rewrites, error, run, try_on, with_output};
@@ -244,6 +219,21 @@ mod tests {
         assert!(error(resize, &BRANCH.replace("FLAG", "Placeholder() dtype=bool")).contains("in function `fixed`"));
         let (graph, _) = run(resize, &BRANCH.replace("FLAG", "bool[] {false}"));
         assert!(format!("{graph:?}").contains("output_shapes=[shape[4,3]]"), "{graph:?}");
+    }
+
+    #[test]
+    fn a_conflict_in_a_loop_is_found_though_it_hides_the_variables_shape() {
+        let text = "
+            x = Placeholder() dtype=float shape=shape[1,3]
+            y = While(x) cond=@again body=@step
+            function again(a: float) -> (go) {
+              go = bool[] {true}
+            }
+            function step(a: float) -> (b) {
+              w = float[3,3]
+              b = MatMul(a, w)
+            }";
+        assert!(error(r#"set_input_shape(name=x, shape="1,4")"#, text).contains("`b` (MatMul) in function `step`"));
     }
 
     #[test]

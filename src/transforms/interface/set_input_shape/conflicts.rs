@@ -14,6 +14,11 @@ pub(super) type Conflicts = IndexMap<(String, String), String>;
 pub(super) fn conflicts(graph: &Graph) -> Conflicts {
     let mut search = Search::default();
     search.visit(Analysis::default().view(graph), "");
+    // A conflict in a loop leaves nothing known of the variable that it spoils, and so hides itself.
+    if graph.library().functions().len() > 0 || graph.nodes().any(|(_, node)| node.is(Flow::NextIteration)) {
+        search.visits.clear();
+        search.visit(Analysis::of_first_iterations().view(graph), "");
+    }
     search.found
 }
 
