@@ -1,4 +1,4 @@
-mod pass_down;
+pub(super) mod pass_down;
 
 use crate::analysis::{Decider, deciders};
 use crate::graph::{Flow, Graph, Node, Port};

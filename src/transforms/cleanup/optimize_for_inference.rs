@@ -31,11 +31,7 @@ fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
     strip(graph, &Args::default(), log)?;
     let folding = Folding::keeping_quantized()?;
     let rules = rules(&folding);
-    with_specialized_bodies(graph, log, |graph, log| {
-        fold_switches::with_flags_passed_down(graph, log, |graph, log| {
-            graph.edit_with_bodies(|body| clean(body, &rules, log))
-        })
-    })?;
+    with_specialized_bodies(graph, log, |graph, log| graph.edit_with_bodies(|body| clean(body, &rules, log)))?;
     clear_output_shapes(graph)?;
     graph.retain_needed([]);
     lowering::drop_hints(graph, log)?;

@@ -1,5 +1,6 @@
 //! Lets rules see, inside a function, what its only caller knows of the arguments.
 
+use super::fold_switches::pass_down::pass_flags_down;
 use super::simplify_arithmetic::RESHAPES;
 use crate::analysis::{ARGUMENT_SHAPE, Analysis, Body, View};
 use crate::graph::{Function, Graph, Library, NodeId, Port, Use};
@@ -25,7 +26,12 @@ pub(super) fn with_specialized_bodies(
 ) -> Result<()> {
     let mut reasons = Log::default();
     pass(graph, &mut reasons)?;
-    while graph.library().functions().len() > 0 && specialize(graph) {
+    while graph.library().functions().len() > 0 {
+        // Both in one turn, since each turn is a pass over every function.
+        let (has_new_flags, has_new_facts) = (pass_flags_down(graph), specialize(graph));
+        if !has_new_flags && !has_new_facts {
+            break;
+        }
         reasons = Log::default();
         pass(graph, &mut reasons)?;
     }

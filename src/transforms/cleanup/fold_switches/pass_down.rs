@@ -8,7 +8,7 @@ use crate::tensor::{Constant, DType};
 
 /// Puts constant scalar arguments into the bodies of functions that only one node calls and that may branch on them.
 /// Says whether it changed any.
-pub(super) fn pass_flags_down(graph: &mut Graph) -> bool {
+pub(crate) fn pass_flags_down(graph: &mut Graph) -> bool {
     let library = graph.shared_library();
     if library.functions().len() == 0 {
         return false;
