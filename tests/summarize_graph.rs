@@ -53,8 +53,8 @@ fn names_stay_text_in_the_benchmark_hint() {
 fn finds_nodes_by_name_or_op() {
     let folder = Folder::new();
     folder.shell("summarize_graph --in_graph=facenet.pb --find='^input$|Dequeue'").success().stdout(
-        "batch_join (QueueDequeueUpToV2): [batch_join/fifo_queue, batch_size] -> float [?,24,24,3], int64 [?]\n\
-         input (Identity): [image_batch] -> float [?,24,24,3]\n",
+        "batch_join (QueueDequeueUpToV2): [batch_join/fifo_queue, batch_size] -> float [n1,24,24,3], int64 [n2]\n\
+         input (Identity): [image_batch] -> float [n1,24,24,3]\n",
     );
     let output = json!({"name": "label_batch", "op": "Identity", "dtype": "int64", "shape": [null], "bytes": null});
     let found = json!({"name": "label_batch", "op": "Identity", "inputs": ["batch_join:1"], "outputs": [output]});
