@@ -97,3 +97,59 @@ fn dilate(view: View, found: &Match) -> Result<Rewrite, Skip> {
     }
     Ok(Rewrite::replace(found.root(), result))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::dilated;
+    use crate::interpreter::{VerifyOptions, verify};
+    use crate::transforms::testing::{ops, with_output};
+
+    /// The ops that are left, once they are seen to give the same values.
+    fn ops_after(text: &str) -> String {
+        let before = with_output(text);
+        let after = dilated(&before).unwrap();
+        let outcome = verify(&before, &after, &VerifyOptions::default()).unwrap();
+        assert!(outcome.passed, "{outcome}\n{after:?}");
+        ops(&after)
+    }
+
+    fn on_image(op: &str, padding: &str, crops: &str) -> String {
+        ops_after(&format!(
+            r#"x = Placeholder() dtype=float shape=shape[2,7,8,3]
+            taps = float[2,3,3,2]
+            rates = int32[2] {{3, 2}}
+            added = int32[2,2] {{1, 1, 2, 2}}
+            cut = int32[2,2] {{{crops}}}
+            apart = SpaceToBatchND(x, rates, added)
+            conv = {op}(apart, taps) strides=[1,1,1,1] padding="{padding}"
+            y = BatchToSpaceND(conv, rates, cut)"#
+        ))
+    }
+
+    #[test]
+    fn an_image_is_padded_by_what_is_not_cropped() {
+        assert_eq!(on_image("Conv2D", "VALID", "0, 1, 0, 0"), "Pad Conv2D");
+        assert_eq!(on_image("DepthwiseConv2dNative", "SAME", "1, 3, 0, 2"), "Pad DepthwiseConv2dNative");
+        assert_eq!(on_image("Conv2D", "VALID", "2, 0, 0, 0"), "SpaceToBatchND Conv2D BatchToSpaceND");
+    }
+
+    #[test]
+    fn a_line_is_dilated_along_its_own_axis() {
+        for (axis, taps) in [(1, "1,3"), (2, "3,1")] {
+            let line = format!(
+                r#"x = Placeholder() dtype=float shape=shape[2,7,3]
+                rate = int32[1] {{2}}
+                added = int32[1,2] {{4, 1}}
+                cut = int32[1,2] {{0, 1}}
+                apart = SpaceToBatchND(x, rate, added)
+                axis = int32[] {{{axis}}}
+                wide = ExpandDims(apart, axis)
+                taps = float[{taps},3,2]
+                conv = Conv2D(wide, taps) strides=[1,1,1,1] padding="VALID"
+                narrow = Squeeze(conv) squeeze_dims=[{axis}]
+                y = BatchToSpaceND(narrow, rate, cut)"#
+            );
+            assert_eq!(ops_after(&line), "ExpandDims Pad Conv2D Squeeze");
+        }
+    }
+}

@@ -74,7 +74,9 @@ pub(super) fn long_sizes(dims: &[Size]) -> Dims {
     dims.iter().filter(|&size| *size != Size::ONE).cloned().collect()
 }
 
-/// A constant of the type of `like`, with this number in every element.
-pub(super) fn filled<'b>(like: Term<'b>, sizes: &[usize], number: f64) -> Term<'b> {
-    like.builder.checked(Tensor::from_f64s(like.dtype(), sizes, &vec![number; sizes.iter().product()]))
+/// A constant of the type of `like`, with this number in every element, unless it would swell the model.
+pub(super) fn filled<'b>(like: Term<'b>, sizes: &[usize], number: f64) -> Option<Term<'b>> {
+    const MOST_ELEMENTS: usize = 1 << 18;
+    let count = sizes.iter().product();
+    (count <= MOST_ELEMENTS).then(|| like.builder.checked(Tensor::from_f64s(like.dtype(), sizes, &vec![number; count])))
 }

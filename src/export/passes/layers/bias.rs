@@ -68,7 +68,7 @@ impl<'b> Bias<'b> {
         let bias = match inputs.get(2) {
             Some(&earlier) => earlier + self.values,
             None if channels == self.count => self.values,
-            None => filled(x, &[channels], 1.0) * self.values,
+            None => filled(x, &[channels], 1.0)? * self.values,
         };
         name_after(x);
         Some(inputs[0].apply(primitive, &[inputs[1], bias]))

@@ -139,7 +139,7 @@ fn over_last_axes<'b>(x: Term<'b>, kept: &[Size], epsilon: f32) -> Option<Term<'
     let normalized = |of: Term<'b>| {
         let axis = first_axis(of)?;
         let sizes: Vec<_> = of.dims()[axis..].iter().map(Size::known).collect::<Option<_>>()?;
-        Some(of.apply(Primitive::LayerNorm { axis, epsilon }, &[1.0, 0.0].map(|it| filled(of, &sizes, it))))
+        Some(of.apply(Primitive::LayerNorm { axis, epsilon }, &[filled(of, &sizes, 1.0)?, filled(of, &sizes, 0.0)?]))
     };
     if source == x || !dims[axis..].contains(&Size::ONE) {
         return normalized(x);

@@ -76,7 +76,7 @@ impl<'b> Search<'_, '_, 'b, '_> {
 
     /// A gate that multiplies the input and the matrix that `is_state`.
     fn gate_on(&self, term: Term<'b>, is_state: impl Fn(Term<'b>) -> bool) -> Option<(Activation, Gate<'b>)> {
-        self.gate_with(term, |sum| Some((sum.take(is_state)?.1, filled(term, &[self.units], 0.0))))
+        self.gate_with(term, |sum| Some((sum.take(is_state)?.1, filled(term, &[self.units], 0.0)?)))
     }
 
     fn gate(&self, term: Term<'b>) -> Option<(Activation, Gate<'b>)> {

@@ -3,7 +3,7 @@
 use super::body::{Body, Variable};
 use super::cell::{self, Found, Gate};
 use crate::export::passes::polynomial::rounding;
-use crate::export::passes::terms::{filler, inputs_of};
+use crate::export::passes::terms::{LOOK_BACK, filler, inputs_of};
 use crate::program::{Direction, Primitive, Recurrence, Sequence, Term};
 
 /// The outputs of the loop.
@@ -12,6 +12,10 @@ pub(super) fn recognized<'b>(body: &Body<'_, 'b, '_>) -> Option<Vec<Term<'b>>> {
     let (sequence, output) = (found.gates[0].sequence, found.states[0]);
     rounding(sequence.dtype())?;
     let reads_one_sequence = found.gates.iter().all(|gate| gate.sequence == sequence);
+    // Runtimes prepare a recurrent op's weights once, and some take no others.
+    if !found.gates.iter().all(|gate| is_stored(gate.input_weights) && is_stored(gate.state_weights)) {
+        return None;
+    }
     if !reads_one_sequence || body.count().int() == Some(0) || body.scanned().iter().any(|&it| it != output.next) {
         return None;
     }
@@ -27,7 +31,7 @@ pub(super) fn recognized<'b>(body: &Body<'_, 'b, '_>) -> Option<Vec<Term<'b>>> {
     let results = layer(&found, x, direction);
     let (all, last_states) = results.split_first()?;
     let last = |variable: Variable<'b>| match found.states.iter().position(|state| state.next == variable.next) {
-        Some(at) => Some(last_states[at].squeeze(&[0])),
+        Some(at) => Some(last_state(&found, x, variable.first, last_states[at].squeeze(&[0]))),
         None => last_count(body, variable).or_else(|| last_written(body, variable, output.next, last_states[0])),
     };
     let mut outputs: Vec<_> = body.variables().into_iter().map(last).collect::<Option<_>>()?;
@@ -53,12 +57,35 @@ fn layer<'b>(found: &Found<'b>, mut x: Term<'b>, direction: Direction) -> Vec<Te
         weights(|gate| gate.state_weights),
         builder.concat(&biases, 0).unsqueeze(&[0]),
     ];
-    if found.states.iter().any(|state| filler(state.first) != Some(0.0)) {
+    if !starts_from_zeros(found) {
         let batch = builder.concat(&[x.size(1), builder.ints(&[1])], 0);
         inputs.extend(found.states.iter().map(|state| state.first.expand(batch).unsqueeze(&[0])));
     }
     let recurrence = Recurrence { cell: found.cell, direction, activations: found.activations.clone() };
     builder.step(Primitive::Recurrent(recurrence), &inputs, Vec::new())
+}
+
+/// Whether these are weights, or some rows and columns of weights.
+fn is_stored(mut weights: Term) -> bool {
+    for _ in 0..LOOK_BACK {
+        match weights.definition() {
+            Some((Primitive::Slice { .. } | Primitive::Split { .. }, inputs)) => weights = inputs[0],
+            _ => break,
+        }
+    }
+    weights.is_weights()
+}
+
+fn starts_from_zeros(found: &Found) -> bool {
+    found.states.iter().all(|state| filler(state.first) == Some(0.0))
+}
+
+/// After an empty sequence a variable keeps its `first` value, where ONNX Runtime gives zeros.
+fn last_state<'b>(found: &Found, x: Term<'b>, first: Term<'b>, last: Term<'b>) -> Term<'b> {
+    if x.known(0).is_some_and(|time| time > 0) || (starts_from_zeros(found) && filler(first) == Some(0.0)) {
+        return last;
+    }
+    x.size(0).greater(0).select(last, first)
 }
 
 /// The last value of a variable that counts the passes.

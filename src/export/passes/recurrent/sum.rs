@@ -20,7 +20,7 @@ pub(super) struct Sum<'b> {
 
 impl<'b> Sum<'b> {
     pub fn of(body: &Body<'_, 'b, '_>, total: Term<'b>, width: usize) -> Option<Self> {
-        let mut sum = Self { products: Vec::new(), bias: filled(total, &[width], 0.0), others: Vec::new() };
+        let mut sum = Self { products: Vec::new(), bias: filled(total, &[width], 0.0)?, others: Vec::new() };
         // Each part, with its width and the columns of it that count.
         let mut pending = vec![(total, width, 0..width)];
         for _ in 0..MOST_STEPS {

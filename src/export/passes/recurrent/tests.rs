@@ -12,7 +12,7 @@ const SEQUENCE: &[usize] = &[OPEN, OPEN, 2];
 type Cell = for<'b> fn(Term<'b>, &[Term<'b>]) -> Vec<Term<'b>>;
 
 /// The last states, and then the first state over time.
-fn looped<'b>(x: Term<'b>, first: &[Term<'b>], cell: Cell) -> Vec<Term<'b>> {
+fn looped<'b>(x: Term<'b>, first: &[Term<'b>], cell: impl Fn(Term<'b>, &[Term<'b>]) -> Vec<Term<'b>>) -> Vec<Term<'b>> {
     let builder = x.builder;
     let (count, always) = (x.size(0).reshape_to(&[]), builder.scalar(DType::BOOL, 1.0));
     builder.open(Block::default());
@@ -84,6 +84,19 @@ fn first_states_are_kept_and_broadcast() {
         let found = steps_after(recognized, program(SEQUENCE, |x| looped(x, &x.builder.terms(&given(x)), cell)));
         assert!(found.contains("Recurrent") && !found.contains("Loop"), "{found}");
     }
+}
+
+#[test]
+fn weights_that_are_fed_stay_in_a_loop() {
+    let before = program(SEQUENCE, |x| {
+        let fed = input(x.builder, &[UNITS, UNITS]) * 0.1;
+        looped(x, &[zeros(x)], |x, states| {
+            let gate = || sigmoid(dense(x, 1) + states[0].matmul(fed));
+            let candidate = tanh(dense(x, 1) + dense(gate() * states[0], 1));
+            vec![candidate + gate() * (states[0] - candidate)]
+        })
+    });
+    assert!(steps_after(recognized, before).contains("Loop"));
 }
 
 #[test]
