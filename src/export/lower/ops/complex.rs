@@ -4,8 +4,8 @@ use super::compose::lowered_as;
 use crate::export::lower::part_dtype;
 use crate::export::lower::site::{Lowered, Lowering, Site};
 use crate::ops::{Attr, Operation};
-use crate::program::{Binary, Primitive, Term, Unary};
-use crate::tensor::{DType, TensorResult};
+use crate::program::{Primitive, Term, Unary};
+use crate::tensor::TensorResult;
 
 /// The ops that are for complex numbers alone.
 pub(super) const LOWERINGS: &[Lowering] = &[
@@ -230,9 +230,6 @@ fn cast<'b>(node: &Site<'_, 'b>) -> TensorResult<Vec<Lowered<'b>>> {
     match (&node.operands[0], part_dtype(dtype)) {
         (Lowered::Complex(_), Some(part)) => Pair::input(node, 0).map(|it| it.cast(part)).lowered(),
         (_, Some(part)) => Pair::real(node.input(0).cast(part)).lowered(),
-        (&Lowered::Complex([re, im]), None) if dtype == DType::BOOL => {
-            Ok(vec![re.cast(dtype).binary(Binary::Or, im.cast(dtype)).into()])
-        }
         (_, None) => on_part(node, 0),
     }
 }

@@ -18,7 +18,9 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single(&["Conv2DBackpropInput", "Conv3DBackpropInputV2"], |node| {
         transposed(node, node.input(0).as_index())
     }),
-    Lowering::single(&["Conv3DBackpropInput"], |node| transposed(node, node.input(0).shape())),
+    Lowering::single(&["Conv3DBackpropInput"], |node| {
+        transposed(&Site { op: &node.op.clone().with("data_format", "NDHWC"), ..*node }, node.input(0).shape())
+    }),
     Lowering::single(&["DepthwiseConv2dNativeBackpropInput"], depthwise_transposed),
 ];
 
