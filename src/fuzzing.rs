@@ -37,7 +37,7 @@ fn read_back(constant: Constant) {
     let Some(Ok(tensor)) = (constant.len() <= MOST_ELEMENTS).then(|| constant.to_tensor()) else { return };
     let stored = Constant::from(tensor);
     let mut bytes = stored.proto_head();
-    stored.write_values(&mut bytes).expect("writing to memory");
+    stored.write_stored(&mut bytes).expect("writing to memory");
     assert_eq!(Constant::from_proto(&bytes.into()).as_ref(), Ok(&constant));
 }
 

@@ -2,13 +2,12 @@
 
 use super::{Analysis, Scope};
 use crate::graph::{Flow, Graph, Node, Port};
-use crate::ops::Purity;
+use crate::ops::{Class, Purity};
 use crate::tensor::DType;
 
 /// The placeholders that have no default.
 pub(crate) fn evident_inputs(graph: &Graph) -> Vec<Port> {
-    let needs_feed = |node: &Node| matches!(node.op(), "Placeholder" | "PlaceholderV2");
-    graph.nodes().filter(|(_, node)| needs_feed(node)).map(|(id, _)| id.into()).collect()
+    graph.nodes().filter(|(_, node)| node.is_a(Class::NeedsFeed)).map(|(id, _)| id.into()).collect()
 }
 
 /// The computed tensors that nothing reads and that can be fetched. Updates of state are not among them.
@@ -18,7 +17,7 @@ pub(crate) fn evident_outputs(graph: &Graph) -> Vec<Port> {
     let mut outputs = Vec::new();
     for (id, node) in graph.nodes().filter(|(_, node)| node.use_count() == 0 && computes_result(node)) {
         // The other outputs of these are bookkeeping.
-        let has_one_result = node.is(Flow::Merge) || node.op().starts_with("FusedBatchNorm");
+        let has_one_result = node.is(Flow::Merge) || node.is_a(Class::FusedBatchNorm);
         let count = if has_one_result { 1 } else { graph.output_count(id).unwrap_or(1) };
         let ports = (0..count as u32).map(|index| id.port(index));
         outputs.extend(ports.filter(|&port| view.port_place(port).scope == Scope::ALWAYS));

@@ -13,7 +13,7 @@ use smol_str::SmolStr;
 
 use super::memo::{Edges, Memo};
 use crate::graph::{Flow, Graph, Library, Node, NodeId, Port};
-use crate::ops::{Attr, Fact, Known, Operation, Purity, Size, Sizes};
+use crate::ops::{Attr, Class, Fact, Known, Operation, Purity, Size, Sizes};
 use crate::support::{HashMap, HashSet};
 use crate::tensor::{Constant, DType, Shape};
 
@@ -99,7 +99,7 @@ pub(crate) fn unpacks_weights(operation: &Operation, input: &Constant) -> bool {
     let widens = || Some(operation.attr("DstT")?.dtype()?.size()? > input.dtype().size()?);
     match operation.name() {
         "Cast" => input.len() >= FEWEST_WEIGHTS && widens() == Some(true),
-        name => name == "Dequantize" || name.starts_with("FakeQuant") || name.starts_with("QuantizeAndDequantize"),
+        name => name == "Dequantize" || operation.is_a(Class::SimulatesQuantizing),
     }
 }
 
@@ -155,7 +155,7 @@ impl Facts {
         };
         let learnt = match node.flow() {
             Some(flow) => self.through_control_flow(id, node, flow, &inputs, facts.len()),
-            None if node.op().starts_with("QueueDequeue") => handles::dequeued(graph, node, &inputs),
+            None if node.is_a(Class::Dequeues) => handles::dequeued(graph, node, &inputs),
             None if operation.purity() == Purity::Effect => self.through_bodies(context, id, &inputs),
             None => self.evaluated(operation, &inputs, &facts),
         };

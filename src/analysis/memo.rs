@@ -38,7 +38,8 @@ impl<T: Clone> Memo<T> {
         let mut path = smallvec::SmallVec::<[_; 8]>::from_elem((id, 0), 1);
         while let Some(&mut (reader, ref mut next)) = path.last_mut() {
             let node = &graph[reader];
-            let source = node.predecessor(*next).filter(|_| edges == Edges::All || *next < node.inputs().len());
+            let is_followed = edges == Edges::All || *next < node.inputs().len();
+            let source = if is_followed { node.predecessor(*next) } else { None };
             *next += 1;
             match source {
                 // A longer path has gone round a cycle, which only a broken graph has.

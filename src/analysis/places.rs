@@ -10,7 +10,7 @@ use super::memo::{Edges, Memo};
 use super::scope::{Condition, Scope, Scopes};
 use super::{Analysis, View};
 use crate::graph::{Flow, Graph, Node, NodeId, Port};
-use crate::ops::{Attr, Impact};
+use crate::ops::Impact;
 use crate::support::HashSet;
 
 /// How many enclosing branches are searched for a predicate that is already decided. It keeps deep nests linear.
@@ -173,9 +173,8 @@ impl Places {
             let strongest = places.iter().map(|place| place.impact()).fold(own, Impact::max);
             Some(Effects { end: (id, None), strongest })
         };
-        let passes_on = node.op() == "Identity" || node.is(Flow::Switch) || is_loop_invariant(node);
         let origin = match node.input(0) {
-            Some(input) if passes_on && !node.is_fed() => self.origin(graph, input),
+            Some(input) if node.operation().is_steady_carrier() && !node.is_fed() => self.origin(graph, input),
             _ => None,
         };
         Entry { place: Place { scope, effects }, origin, runs_in_parts }
@@ -214,9 +213,13 @@ impl Places {
         let frame = scopes.frame(entered);
         match node.flow() {
             Some(Flow::Enter) => {
-                let name = node.attr("frame_name").and_then(Attr::string).unwrap_or_default();
+                let name = node.operation().frame_name().unwrap_or_default();
                 let frame = scopes.child(entered, Condition::Frame(name.into()));
-                if is_loop_invariant(node) { frame } else { scopes.child(frame, Condition::FirstIteration) }
+                if node.operation().is_loop_invariant() {
+                    frame
+                } else {
+                    scopes.child(frame, Condition::FirstIteration)
+                }
             }
             Some(Flow::Exit) => {
                 // A loop that was entered is left, by the false output of a switch at the top of its frame.
@@ -228,8 +231,4 @@ impl Places {
             _ => entered,
         }
     }
-}
-
-fn is_loop_invariant(node: &Node) -> bool {
-    node.is(Flow::Enter) && node.attr("is_constant").and_then(Attr::bool) == Some(true)
 }

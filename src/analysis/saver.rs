@@ -3,11 +3,12 @@
 use bytes::Bytes;
 
 use crate::graph::{Graph, Node, NodeId, Port};
+use crate::ops::Class;
 use crate::support::HashMap;
 
 pub(crate) fn through_identities(graph: &Graph, mut port: Port) -> Port {
-    while let ("Identity" | "IdentityN", Some(source)) =
-        (graph[port.node].op(), graph[port.node].input(port.index as usize))
+    while graph[port.node].is_a(Class::Identity)
+        && let Some(source) = graph[port.node].input(port.index as usize)
     {
         port = source;
     }
@@ -16,9 +17,10 @@ pub(crate) fn through_identities(graph: &Graph, mut port: Port) -> Port {
 
 /// The variable that a node sets, and where the value comes from.
 pub(crate) fn assignment(graph: &Graph, node: &Node) -> Option<(NodeId, Port)> {
-    let ("Assign" | "AssignVariableOp", Some([variable, value])) = (node.op(), node.exact_inputs()) else {
+    if !node.is_a(Class::SetsVariable) {
         return None;
-    };
+    }
+    let [variable, value] = node.exact_inputs()?;
     Some((through_identities(graph, variable).node, through_identities(graph, value)))
 }
 
@@ -34,7 +36,7 @@ pub(crate) fn restored_keys(graph: &Graph) -> HashMap<NodeId, (String, String)> 
     for (variable, value) in graph.nodes().filter_map(|(_, node)| assignment(graph, node)) {
         let restore = &graph[value.node];
         let mut argument = |input| text(through_identities(graph, restore.input(input)?), value.index);
-        if matches!(restore.op(), "Restore" | "RestoreSlice" | "RestoreV2")
+        if restore.is_a(Class::Restores)
             && let Some(key) = argument(1)
         {
             keys.entry(variable).or_insert((key, argument(2).unwrap_or_default()));

@@ -7,7 +7,7 @@ use super::waits::{Guarantee, Wait};
 use super::{Editor, OrSkip, Skip};
 use crate::analysis::{Analysis, Scope};
 use crate::graph::{Flow, Function, Library, NodeId, Port};
-use crate::ops::{Attr, Control, Impact, Operation};
+use crate::ops::{Attr, Class, Control, Impact, Operation};
 use crate::support::{HashMap, limits};
 use crate::tensor::DType;
 
@@ -86,7 +86,7 @@ impl Editor<'_> {
             }
         }
         let mut pairs = Vec::with_capacity(body.len());
-        for id in body.execution_order().into_iter().filter(|&id| !matches!(body[id].op(), "_Arg" | "_Retval")) {
+        for id in body.execution_order().into_iter().filter(|&id| !body[id].is_a(Class::Border)) {
             let copy = self.graph.add_copy(&format!("{prefix}/{}", body[id].name()), &body[id]);
             self.specialize(copy, bindings, &prefix);
             copies.0[id.index()] = Some(copy.into());

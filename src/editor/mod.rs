@@ -20,7 +20,7 @@ pub(crate) use self::rewrite::{OrSkip, Reason};
 use self::waits::{Guarantee, Wait, Waits};
 use crate::analysis::{Analysis, View};
 use crate::graph::{Flow, Graph, NodeId, Port};
-use crate::ops::Operation;
+use crate::ops::{Class, Operation};
 use crate::support::{HashMap, HashSet, IndexSet};
 
 /// A graph under edit, with what is known of it.
@@ -136,7 +136,8 @@ impl<'g> Editor<'g> {
         let node = &self.graph[id];
         let is_input = |(value, input): (&Option<Value>, Port)| matches!(value, Some(Value(Origin::Existing(port))) if *port == input);
         let passes_on = values.len() == node.inputs().len() && values.iter().zip(node.inputs()).all(is_input);
-        if passes_on && matches!(node.op(), "Identity" | "IdentityN" | "RefIdentity" | "NoOp") {
+        let is_holder = node.is_a(Class::Identity) || matches!(node.op(), "RefIdentity" | "NoOp");
+        if passes_on && is_holder {
             return self.bypass(id);
         }
         let mut needed: SmallVec<[u32; 4]> = self.needed_ports(id).collect();

@@ -5,7 +5,7 @@
 
 use super::effects::Surroundings;
 use super::{Graph, Library, Node, NodeId};
-use crate::ops::{Impact, Purity};
+use crate::ops::{Class, Impact, Purity};
 use crate::support::HashSet;
 
 impl Graph {
@@ -18,12 +18,12 @@ impl Graph {
         let (mut targets, mut has_variables) = (Vec::new(), false);
         for (id, node) in self.nodes() {
             if node.operation.purity() == Purity::Effect {
-                has_variables |= node.operation.is_ref_variable();
+                has_variables |= node.is_a(Class::RefVariable);
                 if library.impact(node) == Impact::Overwrites {
                     targets.push(id);
                 }
             }
-            if surroundings.shares_buffers && matches!(node.op(), "_Arg" | "_Retval") {
+            if surroundings.shares_buffers && node.is_a(Class::Border) {
                 targets.push(id);
             }
         }
@@ -51,7 +51,7 @@ impl Graph {
         let may_write = |node: &Node| node.operation.impact() == Impact::Writes || node.operation.info().is_none();
         let writers = self.nodes().filter(|(id, node)| runs[id.index()] && may_write(node)).map(|(id, _)| id);
         let reached = spread(writers.collect(), references);
-        reached.into_iter().filter(|&id| self[id].operation.is_ref_variable()).collect()
+        reached.into_iter().filter(|&id| self[id].is_a(Class::RefVariable)).collect()
     }
 }
 

@@ -49,7 +49,7 @@ impl Encoded {
             out.write_all(short)?;
             match long {
                 Some(Long::Bytes(bytes)) => out.write_all(bytes)?,
-                Some(Long::Values(constant)) => constant.write_values(out)?,
+                Some(Long::Values(constant)) => constant.write_stored(out)?,
                 None => {}
             }
         }

@@ -14,7 +14,7 @@ use tensorflow_protos::{AttrValue, FunctionDef, OpDef, TensorShapeProto, attr_va
 use super::decode::map_entry;
 use super::interface::split_port;
 use super::{Encoded, Graph, Node, NodeId, Port};
-use crate::ops::{Attr, Operation};
+use crate::ops::{Attr, Class, Operation};
 use crate::support::wire::{self, WireError};
 use crate::support::{HashMap, IndexSet};
 use crate::tensor::{DType, Shape};
@@ -159,7 +159,7 @@ impl Function {
         }
         let body = &self.body;
         encoded.put_delimited(SIGNATURE_FIELD, &self.signature.encode_to_vec());
-        let nodes = body.execution_order().into_iter().filter(|&id| !matches!(body[id].op(), "_Arg" | "_Retval"));
+        let nodes = body.execution_order().into_iter().filter(|&id| !body[id].is_a(Class::Border));
         body.encode_nodes(NODE_FIELD, nodes, &mut encoded, |port, text| self.spell(port, text));
         let mut put_entry = |number, key: &str, value: &str| {
             let mut entry = Encoded::default();
@@ -196,7 +196,10 @@ impl Function {
     }
 
     fn argument(&self, node: &Node) -> Option<&ArgDef> {
-        let index = node.attr("index").filter(|_| node.op() == "_Arg")?.int()?;
+        if node.op() != "_Arg" {
+            return None;
+        }
+        let index = node.attr("index")?.int()?;
         self.signature.input_arg.get(usize::try_from(index).ok()?)
     }
 

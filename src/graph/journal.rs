@@ -31,7 +31,9 @@ impl Graph {
         let originals = HashMap::default();
         self.journal = Some(Journal { state: self.state.clone(), id_bound: self.id_bound(), originals });
         let result = edit(self);
-        if let Some(journal) = self.journal.take().filter(|_| result.is_err()) {
+        if let Some(journal) = self.journal.take()
+            && result.is_err()
+        {
             self.nodes.truncate(journal.id_bound);
             for (id, node) in journal.originals {
                 self.nodes[id.index()] = Some(node);

@@ -3,7 +3,7 @@
 use super::decode::COLOCATION_ATTR;
 use super::{Graph, NodeId};
 use crate::Result;
-use crate::ops::Attr;
+use crate::ops::{Attr, Class};
 use crate::support::interrupt;
 
 impl Graph {
@@ -13,7 +13,7 @@ impl Graph {
         let mut edit_body = |body: &mut Self| -> Result<()> {
             for id in body.ids() {
                 interrupt::check()?;
-                if !(body.is_function_body() && matches!(body[id].op(), "_Arg" | "_Retval")) {
+                if !(body.is_function_body() && body[id].is_a(Class::Border)) {
                     edit(body, id);
                 }
             }

@@ -31,10 +31,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use smol_str::SmolStr;
 
+pub(crate) use crate::ops::Flow;
 pub(crate) use encode::Encoded;
 pub(crate) use function::Function;
 pub(crate) use library::Library;
-pub(crate) use node::Flow;
 pub use node::{Node, NodeId, Port, Use};
 
 use crate::support::{HashMap, HashSet};

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use crate::ops::{Attr, Operation, Purity};
+use crate::ops::{Attr, Class, Flow, Operation};
 use crate::support::IndexSet;
 use crate::tensor::Constant;
 
@@ -57,19 +57,6 @@ pub(super) struct Edge {
     pub source: Port,
     /// Where the source lists this use, so that removing it needs no search.
     pub slot: u32,
-}
-
-/// The part that an op plays in TensorFlow 1's control flow. The `Ref` forms play the same.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Flow {
-    /// `_SwitchN` too.
-    Switch,
-    Merge,
-    Enter,
-    Exit,
-    NextIteration,
-    LoopCond,
-    ControlTrigger,
 }
 
 /// An operation with its name and edges.
@@ -225,12 +212,16 @@ impl Node {
         self.attr("value")?.constant()?.ok()
     }
 
+    pub(crate) fn is_a(&self, class: Class) -> bool {
+        self.operation.is_a(class)
+    }
+
     pub(crate) fn is_placeholder(&self) -> bool {
-        matches!(self.op(), "Placeholder" | "PlaceholderV2" | "PlaceholderWithDefault")
+        self.is_a(Class::Placeholder)
     }
 
     pub(crate) fn is_variable(&self) -> bool {
-        matches!(self.op(), "Variable" | "VariableV2" | "VarHandleOp")
+        self.is_a(Class::Variable)
     }
 
     /// Nodes of one shared name are one variable, table or other resource.
@@ -239,18 +230,7 @@ impl Node {
     }
 
     pub(crate) fn flow(&self) -> Option<Flow> {
-        if self.operation.purity() != Purity::ControlFlow {
-            return None;
-        }
-        Some(match self.op().trim_start_matches("Ref") {
-            "Merge" => Flow::Merge,
-            "Enter" => Flow::Enter,
-            "Exit" => Flow::Exit,
-            "NextIteration" => Flow::NextIteration,
-            "LoopCond" => Flow::LoopCond,
-            "ControlTrigger" => Flow::ControlTrigger,
-            _ => Flow::Switch,
-        })
+        self.operation.flow()
     }
 
     pub(crate) fn is(&self, flow: Flow) -> bool {

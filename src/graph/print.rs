@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Graph, NodeId};
+use crate::ops::Class;
 
 impl Graph {
     /// `y = Mul(x, w:1, ^after) attr=value`. Attributes that the inputs imply are left out.
@@ -11,7 +12,9 @@ impl Graph {
         let inputs = node.inputs().map(|port| self.port_name(port));
         let inputs: Vec<_> = inputs.chain(node.controls().map(|id| format!("^{}", self[id].name()))).collect();
         let inputs = inputs.join(", ");
-        if let Some(value) = node.attr("value").filter(|_| node.op() == "Const") {
+        if node.op() == "Const"
+            && let Some(value) = node.attr("value")
+        {
             let controls = if inputs.is_empty() { inputs } else { format!(" ({inputs})") };
             return format!("{} = {value:?}{controls}", node.name());
         }
@@ -26,7 +29,7 @@ impl Graph {
     }
 
     fn write_nodes(&self, f: &mut fmt::Formatter<'_>, indent: &str) -> fmt::Result {
-        let mut ids = self.file_order().into_iter().filter(|&id| !matches!(self[id].op(), "_Arg" | "_Retval"));
+        let mut ids = self.file_order().into_iter().filter(|&id| !self[id].is_a(Class::Border));
         ids.try_for_each(|id| writeln!(f, "{indent}{}", self.describe(id)))
     }
 }

@@ -7,7 +7,7 @@ use std::sync;
 
 use super::collections::Collection;
 use super::value::Value;
-use crate::ops::{Fact, Operation};
+use crate::ops::{Class, Fact, Operation};
 use crate::support::{HashMap, limits};
 use crate::tensor::{Tensor, TensorResult};
 
@@ -79,9 +79,7 @@ impl Budget {
             self.spend(elements as u64)?;
         }
         let (reused_items, array) = match inputs.first() {
-            Some(Value::List(list)) if Rc::strong_count(list) == 1 || !op.name().contains("TensorList") => {
-                (list.len(), None)
-            }
+            Some(Value::List(list)) if Rc::strong_count(list) == 1 || !op.is_a(Class::ListOp) => (list.len(), None),
             Some(Value::Array(array)) => (array.borrow().len(), Some(array.clone())),
             _ => (0, None),
         };

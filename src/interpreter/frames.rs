@@ -3,7 +3,6 @@
 use std::hash::Hash;
 
 use crate::graph::{Flow, Graph, NodeId, Port};
-use crate::ops::Attr;
 use crate::support::{HashMap, HashSet, IndexSet};
 use crate::{Error, Result};
 
@@ -97,7 +96,7 @@ impl<'a> Cut<'a> {
             let runs_in = self.sources(id).find_map(|source| Some(places.get(&source)?.1)).unwrap_or(ROOT);
             let gives_to = match graph[id].flow() {
                 Some(Flow::Enter) => {
-                    let name = graph[id].attr("frame_name").and_then(Attr::string);
+                    let name = graph[id].operation().frame_name();
                     let inner = *by_name.entry((runs_in, name)).or_insert_with(|| {
                         frames.push(Frame { parent: runs_in, ..Frame::default() });
                         frames.len() - 1

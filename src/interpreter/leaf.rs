@@ -1,13 +1,13 @@
 //! Ops that need nothing of the machine: kernels, and what no kernel may do since folding would then do it too.
 
 use super::value::Value;
-use crate::ops::{Attr, Operation};
+use crate::ops::{Attr, Class, Operation};
 use crate::tensor::{Tensor, TensorResult};
 
 pub(super) fn compute(op: &Operation, mut inputs: Vec<Value>) -> TensorResult<Vec<Value>> {
     Ok(match (op.name(), &inputs[..]) {
         // These also carry lists and handles.
-        ("Identity" | "IdentityN" | "RefIdentity" | "PreventGradient" | "Snapshot" | "StopGradient", _) => inputs,
+        _ if op.is_a(Class::PassesOn) => inputs,
         ("Print", _) => {
             inputs.truncate(1);
             inputs
@@ -39,8 +39,8 @@ pub(super) fn compute(op: &Operation, mut inputs: Vec<Value>) -> TensorResult<Ve
         ("OptionalGetValue", [Value::Optional(Some(held))]) => held.to_vec(),
         ("OptionalHasValue" | "OptionalGetValue", _) => fail!("the input is not an optional that holds a value"),
 
-        ("Placeholder" | "PlaceholderV2", _) => fail!("it needs a value: add it to the inputs"),
-        ("Variable" | "VariableV2" | "VarHandleOp", _) => fail!("a variable has no value here: freeze the graph first"),
+        _ if op.is_a(Class::NeedsFeed) => fail!("it needs a value: add it to the inputs"),
+        _ if op.is_a(Class::Variable) => fail!("a variable has no value here: freeze the graph first"),
         _ => kernel(op, inputs)?,
     })
 }

@@ -11,7 +11,7 @@ use super::random::Random;
 use super::value::Value;
 use super::{collections, leaf};
 use crate::graph::{Flow, Library, NodeId, Port};
-use crate::ops::{Attr, Attrs, Chooser, Control, Operation};
+use crate::ops::{Attr, Attrs, Chooser, Class, Control, Operation};
 use crate::support::{HashMap, HashSet, interrupt, limits};
 use crate::tensor::{Tensor, TensorError, TensorResult};
 use crate::{Error, Result};
@@ -116,7 +116,7 @@ impl<'a> Machine<'a> {
         let frame = &plan.frames[index];
         frame.exits.iter().for_each(|&exit| state.record(exit, None));
         let (invariants, firsts): (Vec<_>, Vec<_>) =
-            frame.enters.iter().partition(|enter| plan.instructions[enter].is_loop_invariant());
+            frame.enters.iter().partition(|enter| plan.instructions[enter].operation.is_loop_invariant());
         while self.pass(state, index)? {
             let enter = plan.instructions[&frame.enters[0]].node.name();
             self.count_step().map_err(|error| error.within(format_args!("the loop of node `{enter}`")))?;
@@ -186,12 +186,15 @@ impl<'a> Machine<'a> {
         path: &dyn Fn() -> String,
     ) -> TensorResult<Vec<Value>> {
         let receipt = self.budget.spend_on_inputs(op, &inputs)?;
-        let outputs = match op.name() {
-            _ if Random::draws_for(op) => self.random.draw(op, &inputs, path()),
-            name if name.contains("TensorList") => collections::list_op(op, inputs),
-            name if name.starts_with("TensorArray") => collections::array_op(op, &inputs),
-            _ => leaf::compute(op, inputs),
-        }?;
+        let outputs = if Random::draws_for(op) {
+            self.random.draw(op, &inputs, path())?
+        } else if op.is_a(Class::ListOp) {
+            collections::list_op(op, inputs)?
+        } else if op.is_a(Class::ArrayOp) {
+            collections::array_op(op, &inputs)?
+        } else {
+            leaf::compute(op, inputs)?
+        };
         self.budget.hold(receipt, &outputs)?;
         Ok(outputs)
     }

@@ -3,7 +3,7 @@
 use super::frames::{Cut, Frame, Step};
 use crate::Result;
 use crate::graph::{Flow, Graph, Node, NodeId, Port};
-use crate::ops::{Attr, Attrs, Operation};
+use crate::ops::{Attrs, Operation};
 use crate::support::{HashMap, HashSet};
 
 /// Holds the value of one tensor, or nothing while that is dead.
@@ -26,13 +26,6 @@ pub(super) struct Instruction<'a> {
     pub writes: Vec<(usize, Slot)>,
     /// The number of its inputs and outputs, read or not.
     pub edges: usize,
-}
-
-impl Instruction<'_> {
-    /// Whether this is an `Enter` whose value serves every pass of its loop.
-    pub fn is_loop_invariant(&self) -> bool {
-        self.flow == Some(Flow::Enter) && self.operation.attr("is_constant").and_then(Attr::bool) == Some(true)
-    }
 }
 
 pub(super) struct Plan<'a> {
@@ -75,7 +68,7 @@ impl<'a> Plan<'a> {
         for (port, &slot) in slots.iter().filter(|(port, _)| !cut.is_fed(**port)) {
             let writer = instructions.get_mut(&port.node).expect("what is read and not fed is needed");
             writer.writes.push((port.index as usize, slot));
-            invariant.extend(writer.is_loop_invariant().then_some(slot));
+            invariant.extend(writer.operation.is_loop_invariant().then_some(slot));
         }
         for read in instructions.values_mut().flat_map(|instruction| &mut instruction.reads) {
             read.is_last &= !invariant.contains(&read.slot);

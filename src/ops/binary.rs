@@ -5,6 +5,7 @@ use std::cell::Cell;
 use num_complex::Complex64;
 use num_traits::{Float, Zero};
 
+use super::Class::{Adds, ElementWise, ScalesOrShifts};
 use super::broadcast::{broadcast_shape, zip};
 use super::carry::Formula;
 use super::cast::{cast, flush, is_complex, widest};
@@ -47,7 +48,7 @@ macro_rules! binary {
         binary!($op => $kernel, sizes |_, _| Size::UNKNOWN)
     };
     ($op:literal => $kernel:expr, sizes $formula:expr) => {
-        Semantics::new($op, |node| broadcast_fact(node, $formula), $kernel)
+        Semantics::new($op, |node| broadcast_fact(node, $formula), $kernel).is(&[ElementWise])
     };
 }
 
@@ -60,13 +61,13 @@ const MOD: Binary = floats!(|a, b| a % b).integer(i128::checked_rem);
 const FLOOR_DIV: Binary = UNDEFINED.integer(|a, b| Some((a - floor_mod(a, b)?) / b));
 
 pub(super) const OPS: &[Semantics] = &[
-    binary!("Add", ADD, sizes | a, b | a + b),
-    binary!("AddV2", ADD, sizes | a, b | a + b),
-    binary!("Sub", fields!(|a, b| a - b).integer(|a, b| Some(a - b)), sizes | a, b | a - b),
-    binary!("Mul", MUL, sizes | a, b | a * b),
+    binary!("Add", ADD, sizes | a, b | a + b).is(&[Adds, ScalesOrShifts]),
+    binary!("AddV2", ADD, sizes | a, b | a + b).is(&[Adds, ScalesOrShifts]),
+    binary!("Sub", fields!(|a, b| a - b).integer(|a, b| Some(a - b)), sizes | a, b | a - b).is(&[ScalesOrShifts]),
+    binary!("Mul", MUL, sizes | a, b | a * b).is(&[ScalesOrShifts]),
     binary!("MulNoNan", fields!(|a, b| if b.is_zero() { Zero::zero() } else { a * b })),
-    binary!("Div", DIV),
-    binary!("RealDiv", DIV),
+    binary!("Div", DIV).is(&[ScalesOrShifts]),
+    binary!("RealDiv", DIV).is(&[ScalesOrShifts]),
     binary!("DivNoNan", fields!(|a, b| if b.is_zero() { Zero::zero() } else { a / b })),
     binary!("FloorDiv" => |call| rounded_quotient(call, FLOOR_DIV, unary::FLOOR), sizes size_quotient),
     binary!("TruncateDiv" => |call| rounded_quotient(call, DIV, unary::TRUNCATE)),

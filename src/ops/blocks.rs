@@ -1,18 +1,19 @@
 //! Ops that trade blocks of space for batch or depth.
 
+use super::Class::Rearranges;
 use super::copy::{along, transpose, zeros};
 use super::declare::{require, to_size};
 use super::pad::{margin_totals, margins, pad};
-use super::{Call, Inference, Semantics, Size, Sizes};
+use super::{Call, DataFormat, Inference, Semantics, Size, Sizes};
 use crate::tensor::{Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
-    single!("SpaceToBatch", space_to_batch_shape, space_to_batch),
-    single!("SpaceToBatchND", space_to_batch_shape, space_to_batch),
-    single!("BatchToSpace", batch_to_space_shape, batch_to_space),
-    single!("BatchToSpaceND", batch_to_space_shape, batch_to_space),
-    single!("SpaceToDepth", |node| depth_shape(node, divided, multiplied), space_to_depth),
-    single!("DepthToSpace", |node| depth_shape(node, multiplied, divided), depth_to_space),
+    single!("SpaceToBatch", space_to_batch_shape, space_to_batch).is(&[Rearranges]),
+    single!("SpaceToBatchND", space_to_batch_shape, space_to_batch).is(&[Rearranges]),
+    single!("BatchToSpace", batch_to_space_shape, batch_to_space).is(&[Rearranges]),
+    single!("BatchToSpaceND", batch_to_space_shape, batch_to_space).is(&[Rearranges]),
+    single!("SpaceToDepth", |node| depth_shape(node, divided, multiplied), space_to_depth).is(&[Rearranges]),
+    single!("DepthToSpace", |node| depth_shape(node, multiplied, divided), depth_to_space).is(&[Rearranges]),
 ];
 
 /// Scales a size by a factor. `None` if that is impossible.
@@ -87,8 +88,9 @@ fn batch_to_space(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
 
 /// The block's size, and whether channels come before space.
 fn depth_layout(node: &Inference) -> Option<(usize, bool)> {
-    let format = node.op.attr("data_format")?.string()?;
-    require(matches!(format, "NHWC" | "NCHW")).and(Some((block_size(node)?, format == "NCHW")))
+    let format = DataFormat::of(node.op).ok()?;
+    require(format.spatial_rank == 2)?;
+    Some((block_size(node)?, format.channels_first))
 }
 
 fn depth_shape(node: &Inference, scale_space: Scale, scale_depth: Scale) -> Option<Sizes> {

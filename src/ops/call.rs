@@ -1,6 +1,7 @@
-//! How an op's kernel and shape rule are declared and called.
+//! How an op is declared, and how its kernel and shape rule are called.
 
-use super::{Fact, Known, Operation, Size, Sizes};
+use super::class::Classes;
+use super::{Class, Fact, Known, Operation, Size, Sizes};
 use crate::support::limits;
 use crate::tensor::{Shape, Tensor, TensorResult};
 
@@ -10,20 +11,39 @@ pub(crate) type Kernel = fn(&Call) -> TensorResult<Vec<Tensor>>;
 /// Gives the facts of the first outputs, or `None` if it learns nothing. It may rely on the op not failing.
 pub(crate) type ShapeRule = fn(&Inference) -> Option<Vec<Fact>>;
 
-/// What we know an op to do.
+/// From the facts of the inputs and outputs, sizes whose product counts the multiplications and additions, with the
+/// batch first.
+pub(crate) type CostRule = fn(&Inference, &[Fact]) -> Option<Vec<Size>>;
+
+/// What we know an op to be and to do.
 pub(crate) struct Semantics {
     pub op: &'static str,
     pub shape: ShapeRule,
     pub kernel: Option<Kernel>,
+    pub classes: Classes,
+    pub cost: Option<CostRule>,
 }
 
 impl Semantics {
     pub const fn new(op: &'static str, shape: ShapeRule, kernel: Kernel) -> Self {
-        Self { op, shape, kernel: Some(kernel) }
+        Self { kernel: Some(kernel), ..Self::shape_only(op, shape) }
     }
 
     pub const fn shape_only(op: &'static str, shape: ShapeRule) -> Self {
-        Self { op, shape, kernel: None }
+        Self { op, shape, kernel: None, classes: Classes::NONE, cost: None }
+    }
+
+    /// An op with neither a shape rule nor a kernel.
+    pub const fn classes_only(op: &'static str, classes: &[Class]) -> Self {
+        Self::shape_only(op, |_| None).is(classes)
+    }
+
+    pub const fn is(self, classes: &[Class]) -> Self {
+        Self { classes: self.classes.with(classes), ..self }
+    }
+
+    pub const fn costs(self, cost: CostRule) -> Self {
+        Self { cost: Some(cost), ..self }
     }
 }
 

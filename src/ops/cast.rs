@@ -4,26 +4,29 @@ use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 use num_traits::{AsPrimitive, Float};
 
+use super::Class::{ElementWise, MayAlias};
 use super::broadcast::{broadcast_shape, map, zip};
 use super::declare::{joined, merge_dims, same_shape};
 use super::{Attr, Call, Inference, Semantics};
 use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len};
 
 pub(super) const OPS: &[Semantics] = &[
-    single!("Cast", same_shape, cast_as_asked, carries 0..1),
+    single!("Cast", same_shape, cast_as_asked, carries 0..1).is(&[ElementWise]),
     single!("Bitcast", bitcast_shape, |call, dims| {
         let dtype = call.op.required("type", Attr::dtype)?;
         ensure!(dtype != DType::BOOL, "not every byte is a bool");
         Tensor::from_bytes(dtype, dims, call.inputs[0].as_bytes()?)
-    }),
+    })
+    .is(&[MayAlias]),
     single!("Complex", broadcast_shape, |call, _| {
         let [real, imaginary] = [0, 1].map(|index| cast(&call.inputs[index], DType::DOUBLE));
         cast(&zip(&real?, &imaginary?, Complex64::new)?, call.op.required("Tout", Attr::dtype)?)
-    }),
-    single!("Real", same_shape, |call, _| part(call, |z| z.re)),
-    single!("Imag", same_shape, |call, _| part(call, |z| z.im)),
-    single!("Angle", same_shape, |call, _| part(call, Complex64::arg)),
-    single!("ComplexAbs", same_shape, |call, _| part(call, Complex64::norm)),
+    })
+    .is(&[ElementWise]),
+    single!("Real", same_shape, |call, _| part(call, |z| z.re)).is(&[ElementWise]),
+    single!("Imag", same_shape, |call, _| part(call, |z| z.im)).is(&[ElementWise]),
+    single!("Angle", same_shape, |call, _| part(call, Complex64::arg)).is(&[ElementWise]),
+    single!("ComplexAbs", same_shape, |call, _| part(call, Complex64::norm)).is(&[ElementWise]),
 ];
 
 pub(super) fn is_complex(dtype: DType) -> bool {

@@ -2,7 +2,14 @@
 
 use tensorflow_protos::NameAttrList;
 
-use super::{Operation, Purity};
+use super::{Class, Operation, Purity, Semantics};
+
+pub(super) const OPS: &[Semantics] = &[
+    Semantics::classes_only("If", &[Class::Branch]),
+    Semantics::classes_only("StatelessIf", &[Class::Branch]),
+    Semantics::classes_only("Case", &[Class::Branch]),
+    Semantics::classes_only("StatelessCase", &[Class::Branch]),
+];
 
 /// How an op runs the functions that it names.
 #[derive(Debug, Clone, PartialEq)]

@@ -60,7 +60,8 @@ impl Band {
     /// The band that an input names. The first version of each op lacks that input, and means the main diagonal.
     fn named(node: &Inference, input: usize) -> Option<Self> {
         let range = match node.inputs.get(input) {
-            Some(range) => range.ints().filter(|_| range.shape.rank() <= Some(1))?,
+            Some(range) if range.shape.rank() > Some(1) => return None,
+            Some(range) => range.ints()?,
             None => vec![0],
         };
         let (lowest, highest) = (*range.first()?, *range.last()?);

@@ -1,14 +1,15 @@
 //! Ops that read slices at given indices.
 
+use super::Class::Rearranges;
 use super::copy::{Run, around, assemble};
 use super::declare::{checked_index, joined, require, wrap_index};
 use super::{Call, Fact, Inference, Semantics, Sizes};
 use crate::tensor::{Shape, Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
-    single!("Gather", gathered_shape, gather, carries 0..1),
-    single!("GatherV2", gathered_shape, gather, carries 0..1),
-    single!("GatherNd", gathered_nd_shape, gather_nd),
+    single!("Gather", gathered_shape, gather, carries 0..1).is(&[Rearranges]),
+    single!("GatherV2", gathered_shape, gather, carries 0..1).is(&[Rearranges]),
+    single!("GatherNd", gathered_nd_shape, gather_nd).is(&[Rearranges]),
     Semantics::new("DynamicPartition", partition_facts, partition),
 ];
 

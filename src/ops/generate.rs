@@ -2,6 +2,7 @@
 
 use num_traits::{AsPrimitive, Float};
 
+use super::Class::{ShapedByInput, UniformNoise};
 use super::cast::cast;
 use super::copy::{around, broadcast_to, pick};
 use super::declare::{require, same_shape, to_size};
@@ -9,27 +10,28 @@ use super::{Attr, Call, Fact, Inference, Semantics, Size, Sizes};
 use crate::tensor::{DType, Element, Tensor, TensorResult, checked_len};
 
 pub(super) const OPS: &[Semantics] = &[
-    single!("Fill", filled_shape, |call, dims| broadcast_to(&call.inputs[1].reshaped(&[])?, dims), carries 1..2),
+    single!("Fill", filled_shape, |call, dims| broadcast_to(&call.inputs[1].reshaped(&[])?, dims), carries 1..2)
+        .is(&[ShapedByInput]),
     Semantics::new("Range", range_fact, range),
     single!("LinSpace", lin_space_shape, |call, dims| match call.inputs[0].dtype() {
         DType::DOUBLE => lin_space::<f64>(call, dims[0]),
         _ => lin_space::<f32>(call, dims[0]),
     }),
     single!("OneHot", one_hot_shape, one_hot),
-    Semantics::shape_only("Empty", shaped_by_input),
-    Semantics::shape_only("ParameterizedTruncatedNormal", shaped_by_input),
-    Semantics::shape_only("RandomStandardNormal", shaped_by_input),
-    Semantics::shape_only("RandomUniform", shaped_by_input),
-    Semantics::shape_only("RandomUniformInt", shaped_by_input),
-    Semantics::shape_only("StatelessRandomNormal", shaped_by_input),
-    Semantics::shape_only("StatelessRandomNormalV2", shaped_by_input),
-    Semantics::shape_only("StatelessRandomUniform", shaped_by_input),
-    Semantics::shape_only("StatelessRandomUniformInt", shaped_by_input),
-    Semantics::shape_only("StatelessRandomUniformIntV2", shaped_by_input),
-    Semantics::shape_only("StatelessRandomUniformV2", shaped_by_input),
-    Semantics::shape_only("StatelessTruncatedNormal", shaped_by_input),
-    Semantics::shape_only("StatelessTruncatedNormalV2", shaped_by_input),
-    Semantics::shape_only("TruncatedNormal", shaped_by_input),
+    Semantics::shape_only("Empty", shaped_by_input).is(&[ShapedByInput]),
+    Semantics::shape_only("ParameterizedTruncatedNormal", shaped_by_input).is(&[ShapedByInput]),
+    Semantics::shape_only("RandomStandardNormal", shaped_by_input).is(&[ShapedByInput]),
+    Semantics::shape_only("RandomUniform", shaped_by_input).is(&[ShapedByInput, UniformNoise]),
+    Semantics::shape_only("RandomUniformInt", shaped_by_input).is(&[ShapedByInput]),
+    Semantics::shape_only("StatelessRandomNormal", shaped_by_input).is(&[ShapedByInput]),
+    Semantics::shape_only("StatelessRandomNormalV2", shaped_by_input).is(&[ShapedByInput]),
+    Semantics::shape_only("StatelessRandomUniform", shaped_by_input).is(&[ShapedByInput, UniformNoise]),
+    Semantics::shape_only("StatelessRandomUniformInt", shaped_by_input).is(&[ShapedByInput]),
+    Semantics::shape_only("StatelessRandomUniformIntV2", shaped_by_input).is(&[ShapedByInput]),
+    Semantics::shape_only("StatelessRandomUniformV2", shaped_by_input).is(&[ShapedByInput, UniformNoise]),
+    Semantics::shape_only("StatelessTruncatedNormal", shaped_by_input).is(&[ShapedByInput]),
+    Semantics::shape_only("StatelessTruncatedNormalV2", shaped_by_input).is(&[ShapedByInput]),
+    Semantics::shape_only("TruncatedNormal", shaped_by_input).is(&[ShapedByInput]),
     Semantics::shape_only("RandomGamma", samples_of_each),
     Semantics::shape_only("RandomPoissonV2", samples_of_each),
     Semantics::shape_only("Multinomial", samples_by_row),
@@ -98,7 +100,7 @@ fn leads<T: PartialOrd + Default>(start: T, limit: T, step: T) -> bool {
 }
 
 fn float_range_len<T: Float + Default>(start: T, limit: T, step: T) -> Option<usize> {
-    ((limit - start) / step).abs().ceil().to_usize().filter(|_| leads(start, limit, step))
+    if leads(start, limit, step) { ((limit - start) / step).abs().ceil().to_usize() } else { None }
 }
 
 fn range(call: &Call) -> TensorResult<Vec<Tensor>> {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Class::{Concatenates, MayAlias, Rearranges};
 use super::binary::shared_shape;
 use super::copy::{along, concat};
 use super::declare::{require, size_or_open, to_size, wrap_index};
@@ -9,16 +10,17 @@ use super::{Attr, Call, Fact, Inference, Semantics, Size, Sizes};
 use crate::tensor::{Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
-    Semantics::new("Concat", concat_fact, |call| call.run_single(concat_shape, concatenate)),
-    Semantics::new("ConcatV2", concat_fact, |call| call.run_single(concat_shape, concatenate)),
+    Semantics::new("Concat", concat_fact, |call| call.run_single(concat_shape, concatenate)).is(&[Concatenates]),
+    Semantics::new("ConcatV2", concat_fact, |call| call.run_single(concat_shape, concatenate)).is(&[Concatenates]),
     Semantics::new(
         "Pack",
         |node| Some(node.carry(vec![node.output(packed_shape)?], 0..node.inputs.len())),
         |call| call.run_single(packed_shape, pack),
     ),
-    Semantics::new("Unpack", |node| split_facts(node, 0, unpacked), |call| split(call, 0, unpacked)),
+    Semantics::new("Unpack", |node| split_facts(node, 0, unpacked), |call| split(call, 0, unpacked))
+        .is(&[Rearranges, MayAlias]),
     Semantics::new("Split", |node| split_facts(node, 1, even_parts), |call| split(call, 1, even_parts)),
-    Semantics::new("SplitV", |node| split_facts(node, 0, listed_parts), split_as_listed),
+    Semantics::new("SplitV", |node| split_facts(node, 0, listed_parts), split_as_listed).is(&[Rearranges, MayAlias]),
 ];
 
 /// Which inputs are the parts, and which is the axis.

@@ -2,47 +2,58 @@
 
 use std::sync::Arc;
 
+use super::Class::{FillsList, MakesArray, ReadsList, WritesArray};
 use super::declare::require;
 use super::{Attr, Fact, Inference, Semantics, Size, Sizes};
 use crate::tensor::{DType, Shape};
 
 pub(super) const OPS: &[Semantics] = &[
-    Semantics::shape_only("EmptyTensorList", |node| new_list(node, 0, Size::ZERO)?.into_facts()),
-    Semantics::shape_only("TensorListReserve", |node| new_list(node, 0, node.integer(1))?.into_facts()),
+    Semantics::shape_only("EmptyTensorList", |node| new_list(node, 0, Size::ZERO)?.into_facts()).is(&[FillsList]),
+    Semantics::shape_only("TensorListReserve", |node| new_list(node, 0, node.integer(1))?.into_facts())
+        .is(&[FillsList]),
     Semantics::shape_only("TensorListFromTensor", |node| {
         new_list(node, 1, node.sizes(0).size(0))?.with_item(row(node, 0)).into_facts()
-    }),
-    Semantics::shape_only("TensorListScatter", scattered_list),
-    Semantics::shape_only("TensorListScatterV2", scattered_list),
+    })
+    .is(&[FillsList]),
+    Semantics::shape_only("TensorListScatter", scattered_list).is(&[FillsList]),
+    Semantics::shape_only("TensorListScatterV2", scattered_list).is(&[FillsList]),
     Semantics::shape_only("TensorListSplit", split_list),
     Semantics::shape_only("TensorListScatterIntoExistingList", |node| {
         given_list(node).with_item(row(node, 1)).with_length(Size::UNKNOWN).into_facts()
-    }),
-    Semantics::shape_only("TensorListSetItem", set_item),
+    })
+    .is(&[FillsList]),
+    Semantics::shape_only("TensorListSetItem", set_item).is(&[FillsList]),
     Semantics::shape_only("TensorListPushBack", |node| {
         let list = given_list(node).with_item(node.sizes(1));
         let length = &list.length + &Size::ONE;
         list.with_length(length).into_facts()
-    }),
+    })
+    .is(&[FillsList]),
     Semantics::shape_only("TensorListPopBack", |node| {
         let list = given_list(node);
         let (item, length) = (read(node, 1)?, &list.length - &Size::ONE);
         Some(vec![list.with_length(length).into_fact(), Fact::sized(item)])
     }),
     Semantics::shape_only("TensorListResize", |node| given_list(node).with_length(node.integer(1)).into_facts()),
-    Semantics::shape_only("TensorListLength", |node| length_facts(given_list(node))),
-    Semantics::shape_only("TensorListGetItem", |node| Some(vec![Fact::sized(read(node, 2)?)])),
-    Semantics::shape_only("TensorListGather", |node| stacked(node.sizes(1).size(0), &read(node, 2)?)),
+    Semantics::shape_only("TensorListLength", |node| length_facts(given_list(node))).is(&[ReadsList]),
+    Semantics::shape_only("TensorListGetItem", |node| Some(vec![Fact::sized(read(node, 2)?)])).is(&[ReadsList]),
+    Semantics::shape_only("TensorListGather", |node| stacked(node.sizes(1).size(0), &read(node, 2)?)).is(&[ReadsList]),
     Semantics::shape_only("TensorListStack", |node| {
         let promised = usize::try_from(node.op.attr("num_elements")?.int()?).ok();
         stacked(given_list(node).length.merge(&promised.into())?, &read(node, 1)?)
-    }),
-    Semantics::shape_only("TensorListConcat", |node| concatenated(&given_list(node))),
-    Semantics::shape_only("TensorListConcatV2", |node| concatenated(&given_list(node))),
-    Semantics::shape_only("TensorArrayV3", new_array),
-    Semantics::shape_only("TensorArrayWriteV3", |node| given_array(node)?.with_item(node.sizes(2)).into_facts()),
-    Semantics::shape_only("TensorArrayScatterV3", |node| given_array(node)?.with_item(row(node, 2)).into_facts()),
-    Semantics::shape_only("TensorArraySplitV3", |node| given_array(node)?.with_item(piece(node, 1)).into_facts()),
+    })
+    .is(&[ReadsList]),
+    Semantics::shape_only("TensorListConcat", |node| concatenated(&given_list(node))).is(&[ReadsList]),
+    Semantics::shape_only("TensorListConcatV2", |node| concatenated(&given_list(node))).is(&[ReadsList]),
+    Semantics::classes_only("TensorArray", &[MakesArray]),
+    Semantics::classes_only("TensorArrayV2", &[MakesArray]),
+    Semantics::shape_only("TensorArrayV3", new_array).is(&[MakesArray]),
+    Semantics::shape_only("TensorArrayWriteV3", |node| given_array(node)?.with_item(node.sizes(2)).into_facts())
+        .is(&[WritesArray]),
+    Semantics::shape_only("TensorArrayScatterV3", |node| given_array(node)?.with_item(row(node, 2)).into_facts())
+        .is(&[WritesArray]),
+    Semantics::shape_only("TensorArraySplitV3", |node| given_array(node)?.with_item(piece(node, 1)).into_facts())
+        .is(&[WritesArray]),
     Semantics::shape_only("TensorArraySizeV3", |node| length_facts(given_array(node)?)),
     Semantics::shape_only("TensorArrayReadV3", |node| Some(vec![Fact::sized(given_array(node)?.item())])),
     Semantics::shape_only("TensorArrayGatherV3", |node| {

@@ -6,6 +6,7 @@ use std::convert::identity;
 use bytes::Bytes;
 use num_complex::Complex64;
 
+use super::Class::{Aliases, Checks, ElementWise, Selects};
 use super::binary::shared_shape;
 use super::broadcast::{broadcast_dims, broadcast_shape, map, zip};
 use super::cast::{cast, flush, flush_as, widest};
@@ -26,27 +27,33 @@ macro_rules! comparison {
 }
 
 pub(super) const OPS: &[Semantics] = &[
-    comparison!("Less", broadcast_shape, [Less], |call, _| compare(call, &[Less])),
-    comparison!("LessEqual", broadcast_shape, [Less, Equal], |call, _| compare(call, &[Less, Equal])),
-    comparison!("Greater", broadcast_shape, [Greater], |call, _| compare(call, &[Greater])),
-    comparison!("GreaterEqual", broadcast_shape, [Greater, Equal], |call, _| compare(call, &[Greater, Equal])),
+    comparison!("Less", broadcast_shape, [Less], |call, _| compare(call, &[Less])).is(&[ElementWise]),
+    comparison!("LessEqual", broadcast_shape, [Less, Equal], |call, _| compare(call, &[Less, Equal]))
+        .is(&[ElementWise]),
+    comparison!("Greater", broadcast_shape, [Greater], |call, _| compare(call, &[Greater])).is(&[ElementWise]),
+    comparison!("GreaterEqual", broadcast_shape, [Greater, Equal], |call, _| compare(call, &[Greater, Equal]))
+        .is(&[ElementWise]),
+    // These two may give a scalar for shapes that do not broadcast, so they are not `ElementWise`.
     comparison!("Equal", equality_shape, [Equal], |call, _| equal(call)),
     comparison!("NotEqual", equality_shape, [Less, Greater], |call, _| not(&equal(call)?)),
     single!("ApproximateEqual", shared_shape, approximately_equal),
-    single!("LogicalAnd", broadcast_shape, |call, _| zip(&call.inputs[0], &call.inputs[1], |a: bool, b| a & b)),
-    single!("LogicalOr", broadcast_shape, |call, _| zip(&call.inputs[0], &call.inputs[1], |a: bool, b| a | b)),
-    single!("LogicalNot", same_shape, |call, _| not(&call.inputs[0])),
-    single!("IsNan", same_shape, |call, _| classify(call, f64::is_nan)),
-    single!("IsInf", same_shape, |call, _| classify(call, f64::is_infinite)),
-    single!("IsFinite", same_shape, |call, _| classify(call, f64::is_finite)),
+    single!("LogicalAnd", broadcast_shape, |call, _| zip(&call.inputs[0], &call.inputs[1], |a: bool, b| a & b))
+        .is(&[ElementWise]),
+    single!("LogicalOr", broadcast_shape, |call, _| zip(&call.inputs[0], &call.inputs[1], |a: bool, b| a | b))
+        .is(&[ElementWise]),
+    single!("LogicalNot", same_shape, |call, _| not(&call.inputs[0])).is(&[ElementWise]),
+    single!("IsNan", same_shape, |call, _| classify(call, f64::is_nan)).is(&[ElementWise]),
+    single!("IsInf", same_shape, |call, _| classify(call, f64::is_infinite)).is(&[ElementWise]),
+    single!("IsFinite", same_shape, |call, _| classify(call, f64::is_finite)).is(&[ElementWise]),
     single!("Select", selected_shape, |call, dims| {
         let mut leading = call.inputs[0].dims().to_vec();
         leading.resize(dims.len(), 1);
         select(call, &call.inputs[0].reshaped(&leading)?, dims)
-    }),
-    single!("SelectV2", broadcast_shape, |call, dims| select(call, &call.inputs[0], dims)),
-    single!("CheckNumerics", same_shape, check_numerics),
-    single!("CheckNumericsV2", same_shape, check_numerics),
+    })
+    .is(&[Selects]),
+    single!("SelectV2", broadcast_shape, |call, dims| select(call, &call.inputs[0], dims)).is(&[ElementWise, Selects]),
+    single!("CheckNumerics", same_shape, check_numerics).is(&[Checks, Aliases]),
+    single!("CheckNumericsV2", same_shape, check_numerics).is(&[Checks]),
     Semantics::new("Assert", |_| None, assert),
 ];
 

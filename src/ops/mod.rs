@@ -1,6 +1,6 @@
-//! What an op is: its signature, its purity, its shape rule and its kernel.
+//! What an op is: its signature, purity, classes, shape rule, kernel and cost.
 //!
-//! Signatures come from TensorFlow's op list. Each family module adds [`Semantics`] for the ops that we can compute.
+//! Signatures come from TensorFlow's op list. Each family module adds [`Semantics`] for the ops that we know more of.
 
 #[macro_use]
 mod declare;
@@ -10,10 +10,12 @@ mod broadcast;
 mod call;
 mod carry;
 mod choice;
+mod class;
 mod combine;
 mod control;
 pub(crate) mod copy;
 mod fact;
+mod flow;
 #[cfg(test)]
 mod oracle;
 mod purity;
@@ -46,11 +48,14 @@ mod unary;
 
 pub use attr::{Attr, Attrs};
 pub(crate) use call::{Call, Inference, Semantics, ShapeRule};
+pub(crate) use class::Class;
 pub(crate) use control::{Chooser, Control};
 pub(crate) use fact::{Fact, Known};
+pub(crate) use flow::Flow;
 pub(crate) use lists::List;
 pub(crate) use nn::einsum::{Label, einsum_labels};
-pub(crate) use nn::window::{Padding, Slide, Window, channels_first};
+pub(crate) use nn::format::{DataFormat, channels_first};
+pub(crate) use nn::window::{Padding, Slide, Window};
 pub(crate) use purity::Purity;
 pub(crate) use registry::{OpInfo, lookup};
 pub use signature::Operation;
@@ -58,11 +63,12 @@ pub(crate) use size::{Size, Symbol};
 pub(crate) use sizes::Sizes;
 pub(crate) use state::{Impact, LOWERING_HINT};
 
-/// Every op that has a kernel or a shape rule, by family.
+/// Every op that we know more of than its signature, by family.
 const FAMILIES: &[&[Semantics]] = &[
     binary::OPS,
     blocks::OPS,
     cast::OPS,
+    control::OPS,
     diagonal::OPS,
     gather::OPS,
     generate::OPS,
@@ -84,5 +90,6 @@ const FAMILIES: &[&[Semantics]] = &[
     shape::OPS,
     slice::OPS,
     source::OPS,
+    state::OPS,
     unary::OPS,
 ];

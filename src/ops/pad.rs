@@ -1,5 +1,6 @@
 //! Ops that pad a tensor's axes.
 
+use super::Class::{MayAlias, Rearranges};
 use super::copy::{along, broadcast_to, concat, zeros};
 use super::declare::{require, to_size};
 use super::{Attr, Call, Inference, Semantics, Size, Sizes};
@@ -8,11 +9,13 @@ use crate::tensor::{Shape, Tensor, TensorResult};
 pub(super) const OPS: &[Semantics] = &[
     single!("Pad", padded_shape, |call, _| {
         pad(&call.inputs[0], &margins(&call.inputs[1])?, &zeros(call.inputs[0].dtype(), &[])?)
-    }),
+    })
+    .is(&[Rearranges, MayAlias]),
     single!("PadV2", |node| node.require_rank(2, 0).and(padded_shape(node)), |call, _| {
         pad(&call.inputs[0], &margins(&call.inputs[1])?, &call.inputs[2])
-    }),
-    single!("MirrorPad", padded_shape, mirror),
+    })
+    .is(&[MayAlias]),
+    single!("MirrorPad", padded_shape, mirror).is(&[Rearranges, MayAlias]),
 ];
 
 /// The sum of the two margins of each of `axes` axes, from an input that lists them in pairs.

@@ -2,7 +2,8 @@
 
 use tensorflow_protos::OpDef;
 
-use super::state::works_in_place;
+use super::class::Classes;
+use super::{Class, Flow};
 use crate::tensor::DType;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,17 +18,7 @@ pub(crate) enum Purity {
     Effect,
 }
 
-const CONTROL_FLOW: &[&str] =
-    &["Switch", "_SwitchN", "Merge", "Enter", "Exit", "NextIteration", "LoopCond", "ControlTrigger"];
-const SOURCES: &[&str] = &[
-    "Placeholder",
-    "PlaceholderV2",
-    "PlaceholderWithDefault",
-    "_Arg",
-    "Multinomial",
-    "ParameterizedTruncatedNormal",
-    "TruncatedNormal",
-];
+const SOURCES: &[&str] = &["_Arg", "Multinomial", "ParameterizedTruncatedNormal", "TruncatedNormal"];
 /// Ops that reach state through a string or the machine, so that their signature gives nothing away.
 const HIDDEN_EFFECT_PREFIXES: &[&str] = &[
     "Abort",
@@ -54,18 +45,20 @@ const HIDDEN_EFFECT_PREFIXES: &[&str] = &[
 ];
 
 impl Purity {
-    pub(super) fn of(signature: &OpDef) -> Self {
+    pub(super) fn of(signature: &OpDef, classes: Classes) -> Self {
         let name = signature.name.as_str();
         let mut arguments = signature.input_arg.iter().chain(&signature.output_arg);
-        if CONTROL_FLOW.contains(&name.trim_start_matches("Ref")) {
+        // `RandomShuffleQueue` and `RandomDataset` are no draws of numbers.
+        let draws = name.starts_with("Random") && !classes.contains(Class::QueueOp) && !name.contains("Dataset");
+        if Flow::of(name).is_some() {
             Self::ControlFlow
-        } else if SOURCES.contains(&name) || (name.starts_with("Random") && !Self::holds_state(signature)) {
+        } else if classes.contains(Class::Placeholder) || draws || SOURCES.contains(&name) {
             Self::Source
         } else if name == "CheckNumerics" {
             // Stateful only so that TensorFlow keeps it. Like a division, all it can do is fail.
             Self::Pure
         } else if signature.is_stateful
-            || works_in_place(name)
+            || classes.contains(Class::WorksInPlace)
             || arguments.any(|argument| argument.is_ref || argument.r#type == DType::RESOURCE.number())
             || signature.attr.iter().any(|attr| attr.r#type.contains("func"))
             || HIDDEN_EFFECT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
@@ -74,11 +67,6 @@ impl Purity {
         } else {
             Self::Pure
         }
-    }
-
-    /// Tells `RandomShuffleQueue` and `RandomDataset` from a draw of numbers.
-    fn holds_state(signature: &OpDef) -> bool {
-        signature.name.contains("Queue") || signature.name.contains("Dataset")
     }
 }
 

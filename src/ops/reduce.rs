@@ -2,6 +2,7 @@
 
 use half::{bf16, f16};
 
+use super::Class::MayAlias;
 use super::binary::{DIV, MUL};
 use super::cast::{cast, flush, is_complex, widest};
 use super::combine::{Combine, Span, Total, dispatch_total};
@@ -18,13 +19,13 @@ macro_rules! reduction {
 }
 
 pub(super) const OPS: &[Semantics] = &[
-    reduction!("Sum", |input, axes| reduce(input, axes, Combine::Sum)),
-    reduction!("Prod", product),
-    reduction!("Max", |input, axes| reduce(input, axes, Combine::Max)),
-    reduction!("Min", |input, axes| reduce(input, axes, Combine::Min)),
-    reduction!("Any", |input, axes| reduce(input, axes, Combine::Max)),
-    reduction!("All", |input, axes| reduce(input, axes, Combine::Min)),
-    reduction!("Mean", mean),
+    reduction!("Sum", |input, axes| reduce(input, axes, Combine::Sum)).is(&[MayAlias]),
+    reduction!("Prod", product).is(&[MayAlias]),
+    reduction!("Max", |input, axes| reduce(input, axes, Combine::Max)).is(&[MayAlias]),
+    reduction!("Min", |input, axes| reduce(input, axes, Combine::Min)).is(&[MayAlias]),
+    reduction!("Any", |input, axes| reduce(input, axes, Combine::Max)).is(&[MayAlias]),
+    reduction!("All", |input, axes| reduce(input, axes, Combine::Min)).is(&[MayAlias]),
+    reduction!("Mean", mean).is(&[MayAlias]),
     reduction!("EuclideanNorm", norm),
     single!("L2Loss", |_| Some(Shape::known(&[])), l2_loss),
     single!("Cumsum", same_shape, |call, _| scan(call, Combine::Sum)),

@@ -5,13 +5,16 @@ use std::sync::{LazyLock, OnceLock};
 use prost::Message;
 use tensorflow_protos::{OPS, OpDef};
 
-use super::{Attr, Attrs, FAMILIES, Purity, Semantics};
+use super::class::Classes;
+use super::{Attr, Attrs, FAMILIES, Flow, Purity, Semantics};
 use crate::support::HashMap;
 
 pub(crate) struct OpInfo {
     pub signature: OpDef,
     pub defaults: Attrs,
     pub purity: Purity,
+    pub classes: Classes,
+    pub flow: Option<Flow>,
     pub semantics: Option<&'static Semantics>,
 }
 
@@ -35,7 +38,15 @@ pub(crate) fn lookup(name: &str) -> Option<&'static OpInfo> {
             }
         }
         let semantics = FAMILIES.iter().copied().flatten().find(|semantics| semantics.op == name);
-        Box::new(OpInfo { purity: Purity::of(&signature), signature, defaults, semantics })
+        let classes = semantics.map_or(Classes::NONE, |semantics| semantics.classes).with_those_named(name);
+        Box::new(OpInfo {
+            purity: Purity::of(&signature, classes),
+            classes,
+            flow: Flow::of(name),
+            signature,
+            defaults,
+            semantics,
+        })
     }))
 }
 

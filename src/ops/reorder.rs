@@ -1,5 +1,6 @@
 //! Ops that reorder or repeat the elements of one tensor.
 
+use super::Class::{MayAlias, Rearranges};
 use super::cast::is_complex;
 use super::copy::{Run, along, around, assemble, broadcast_to, concat, strided, strides, transpose};
 use super::declare::{checked_index, index_tensor, require, same_shape, to_size, wrap_index};
@@ -8,18 +9,19 @@ use super::{Attr, Call, Inference, Semantics, Size, Sizes};
 use crate::tensor::{Shape, Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
-    single!("Transpose", transposed_shape, permute, carries 0..1),
+    single!("Transpose", transposed_shape, permute, carries 0..1).is(&[Rearranges, MayAlias]),
     single!("ConjugateTranspose", transposed_shape, |call, dims| {
         let result = permute(call, dims)?;
         if is_complex(result.dtype()) { CONJUGATE.apply(&result) } else { Ok(result) }
     }),
     single!("InvertPermutation", |node| node.shape(0).merge(&Shape::new([None])), invert_permutation),
-    single!("Tile", tiled_shape, tile, carries 0..1),
-    single!("BroadcastTo", broadcast_target, |call, dims| broadcast_to(&call.inputs[0], dims), carries 0..1),
-    single!("Reverse", same_shape, reverse_flagged),
-    single!("ReverseV2", same_shape, reverse_listed, carries 0..1),
-    single!("ReverseSequence", same_shape, reverse_sequences),
-    single!("Roll", same_shape, roll),
+    single!("Tile", tiled_shape, tile, carries 0..1).is(&[Rearranges, MayAlias]),
+    single!("BroadcastTo", broadcast_target, |call, dims| broadcast_to(&call.inputs[0], dims), carries 0..1)
+        .is(&[Rearranges, MayAlias]),
+    single!("Reverse", same_shape, reverse_flagged).is(&[Rearranges]),
+    single!("ReverseV2", same_shape, reverse_listed, carries 0..1).is(&[Rearranges, MayAlias]),
+    single!("ReverseSequence", same_shape, reverse_sequences).is(&[Rearranges]),
+    single!("Roll", same_shape, roll).is(&[Rearranges]),
 ];
 
 fn transposed_shape(node: &Inference) -> Option<Sizes> {

@@ -1,5 +1,6 @@
 //! Ops that read a tensor's shape, or change it and leave the elements in their order.
 
+use super::Class::{MayAlias, Rearranges, Reshapes};
 use super::declare::{index_tensor, merge_dims, require, size_or_open, wrap_index};
 use super::{Attr, Call, Fact, Inference, Operation, Semantics, ShapeRule, Size, Sizes};
 use crate::support::limits;
@@ -13,9 +14,9 @@ pub(super) const OPS: &[Semantics] = &[
     Semantics::new("BroadcastArgs", broadcast_args, |call| from_shapes(call, broadcast_args)),
     Semantics::new("BroadcastGradientArgs", broadcast_axes, |call| from_shapes(call, broadcast_axes)),
     Semantics::new("ConcatOffset", concat_offsets, |call| from_shapes(call, concat_offsets)),
-    single!("Reshape", reshaped_shape, reshape, carries 0..1),
-    single!("ExpandDims", expanded_shape, reshape, carries 0..1),
-    single!("Squeeze", squeezed_shape, reshape, carries 0..1),
+    single!("Reshape", reshaped_shape, reshape, carries 0..1).is(&[Reshapes, Rearranges, MayAlias]),
+    single!("ExpandDims", expanded_shape, reshape, carries 0..1).is(&[Reshapes, Rearranges, MayAlias]),
+    single!("Squeeze", squeezed_shape, reshape, carries 0..1).is(&[Reshapes, Rearranges, MayAlias]),
 ];
 
 /// The kernel of an op whose rule already gives its values.

@@ -99,7 +99,7 @@ impl Operation {
     pub(crate) fn plain_output_dtype(&self, index: u32) -> Option<DType> {
         let arguments = self.info?.signature.output_arg.get(..=index as usize)?;
         let is_plain = arguments.iter().all(|it| it.number_attr.is_empty() && it.type_list_attr.is_empty());
-        self.dtype_of(arguments.last().filter(|_| is_plain)?)
+        if is_plain { self.dtype_of(arguments.last()?) } else { None }
     }
 
     fn dtype_of(&self, argument: &ArgDef) -> Option<DType> {

@@ -1,18 +1,21 @@
 //! `Slice` and `StridedSlice`.
 
+use super::Class::{MayAlias, Rearranges};
 use super::copy::{strided, strides};
 use super::declare::{require, size_or_open, to_size, wrap_index};
 use super::{Call, Inference, Semantics, Size, Sizes};
 use crate::tensor::{Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
-    single!("Slice", |node| shape(&box_cuts(node)?), |call, dims| cut(call, box_cuts, dims), carries 0..1),
+    single!("Slice", |node| shape(&box_cuts(node)?), |call, dims| cut(call, box_cuts, dims), carries 0..1)
+        .is(&[Rearranges, MayAlias]),
     single!(
         "StridedSlice",
         |node| shape(&strided_cuts(node)?),
         |call, dims| cut(call, strided_cuts, dims),
         carries 0..1
-    ),
+    )
+    .is(&[Rearranges, MayAlias]),
 ];
 
 /// The masks of `StridedSlice` have this many bits.

@@ -1,22 +1,29 @@
 //! Ops that bring values into a graph, and ops that pass them on unchanged.
 
+use super::Class::{
+    Aliases, Border, Checks, ElementWise, Identity, MayAlias, NeedsFeed, PassesOn, Placeholder, RefVariable, Variable,
+};
 use super::{Attr, Call, Fact, Inference, Semantics};
 use crate::tensor::{Shape, Tensor, TensorResult};
 
 pub(super) const OPS: &[Semantics] = &[
     Semantics::new("Const", constant_fact, |call| Ok(vec![call.op.required("value", Attr::constant)??.to_tensor()?])),
-    Semantics::shape_only("Placeholder", declared_shape),
-    Semantics::shape_only("PlaceholderV2", declared_shape),
-    Semantics::new("PlaceholderWithDefault", declared_shape, pass_on_if_shaped),
-    Semantics::new("EnsureShape", ensured_shape, pass_on_if_shaped),
-    Semantics::shape_only("Variable", legacy_variable_shape),
-    Semantics::shape_only("VariableV2", declared_shape),
-    Semantics::new("Identity", same_facts, pass_on),
-    Semantics::new("IdentityN", same_facts, pass_on),
-    Semantics::new("PreventGradient", same_facts, pass_on),
-    Semantics::new("Snapshot", same_facts, pass_on),
-    Semantics::new("StopGradient", same_facts, pass_on),
+    Semantics::shape_only("Placeholder", declared_shape).is(&[Placeholder, NeedsFeed]),
+    Semantics::shape_only("PlaceholderV2", declared_shape).is(&[Placeholder, NeedsFeed]),
+    Semantics::new("PlaceholderWithDefault", declared_shape, pass_on_if_shaped).is(&[Placeholder, MayAlias]),
+    Semantics::new("EnsureShape", ensured_shape, pass_on_if_shaped).is(&[Checks, Aliases]),
+    Semantics::shape_only("Variable", legacy_variable_shape).is(&[Variable, RefVariable]),
+    Semantics::shape_only("VariableV2", declared_shape).is(&[Variable, RefVariable]),
+    Semantics::new("Identity", same_facts, pass_on).is(&[PassesOn, Identity, ElementWise, Aliases]),
+    Semantics::new("IdentityN", same_facts, pass_on).is(&[PassesOn, Identity, Aliases]),
+    Semantics::new("PreventGradient", same_facts, pass_on).is(&[PassesOn, Aliases]),
+    // It is there to copy, so it is no alias.
+    Semantics::new("Snapshot", same_facts, pass_on).is(&[PassesOn]),
+    Semantics::new("StopGradient", same_facts, pass_on).is(&[PassesOn, Aliases]),
+    Semantics::classes_only("RefIdentity", &[PassesOn, Aliases]),
     Semantics::new("NoOp", same_facts, pass_on),
+    Semantics::classes_only("_Arg", &[Border]),
+    Semantics::classes_only("_Retval", &[Border, MayAlias]),
 ];
 
 fn constant_fact(node: &Inference) -> Option<Vec<Fact>> {

@@ -2,7 +2,11 @@
 
 use tensorflow_protos::op_def::ArgDef;
 
-use super::{Attr, Operation, Purity};
+use super::Class::{
+    Aliases, FixedTable, MayAlias, ReadsState, ReadsVariable, RefVariable, Restores, SetsVariable, UpdatesVariable,
+    Variable, WorksInPlace,
+};
+use super::{Attr, Flow, Operation, Purity, Semantics};
 use crate::tensor::DType;
 
 /// What running an op can do besides giving its outputs. Each level may also do what those before it do.
@@ -23,48 +27,34 @@ pub(crate) enum Impact {
 /// Makes TensorFlow turn an `If`, `Case` or `While` into `Switch` and `Merge` nodes before it runs the graph.
 pub(crate) const LOWERING_HINT: &str = "_lower_using_switch_merge";
 
-const READING: &[&str] = &[
-    "FakeParam",
-    "IsVariableInitialized",
-    "LookupTableFind",
-    "LookupTableFindV2",
-    "LookupTableSize",
-    "LookupTableSizeV2",
-    "ReadVariableOp",
-    "ResourceGather",
-    "ResourceGatherNd",
-    "VarIsInitializedOp",
-    "VariableShape",
-];
-/// These always hand out the buffer that they were given. `Snapshot` is there not to.
-const ALIASING: &[&str] =
-    &["CheckNumerics", "EnsureShape", "Identity", "IdentityN", "PreventGradient", "RefIdentity", "StopGradient"];
-/// These hand out the buffer of input 0, or a part of it, when no element has to move or change.
-const SOMETIMES_ALIASING: &[&str] = &[
-    "All",
-    "Any",
-    "Bitcast",
-    "BroadcastTo",
-    "ExpandDims",
-    "Max",
-    "Mean",
-    "Min",
-    "MirrorPad",
-    "Pad",
-    "PadV2",
-    "PlaceholderWithDefault",
-    "Prod",
-    "Reshape",
-    "ReverseV2",
-    "Slice",
-    "SplitV",
-    "Squeeze",
-    "StridedSlice",
-    "Sum",
-    "Tile",
-    "Transpose",
-    "Unpack",
-    "_Retval",
+pub(super) const OPS: &[Semantics] = &[
+    Semantics::classes_only("VarHandleOp", &[Variable]),
+    Semantics::classes_only("TemporaryVariable", &[RefVariable]),
+    Semantics::classes_only("IsVariableInitialized", &[ReadsVariable]),
+    Semantics::classes_only("VarIsInitializedOp", &[ReadsVariable]),
+    Semantics::classes_only("ReadVariableOp", &[ReadsVariable]),
+    Semantics::classes_only("ResourceGather", &[ReadsVariable]),
+    Semantics::classes_only("ResourceGatherNd", &[ReadsVariable]),
+    Semantics::classes_only("VariableShape", &[ReadsVariable]),
+    Semantics::classes_only("Assign", &[UpdatesVariable, SetsVariable]),
+    Semantics::classes_only("AssignVariableOp", &[UpdatesVariable, SetsVariable]),
+    Semantics::classes_only("AssignAdd", &[UpdatesVariable]),
+    Semantics::classes_only("AssignAddVariableOp", &[UpdatesVariable]),
+    Semantics::classes_only("AssignSub", &[UpdatesVariable]),
+    Semantics::classes_only("AssignSubVariableOp", &[UpdatesVariable]),
+    Semantics::classes_only("Restore", &[Restores]),
+    Semantics::classes_only("RestoreSlice", &[Restores]),
+    Semantics::classes_only("RestoreV2", &[Restores]),
+    Semantics::classes_only("HashTable", &[FixedTable]),
+    Semantics::classes_only("HashTableV2", &[FixedTable]),
+    Semantics::classes_only("LookupTableFind", &[ReadsState]),
+    Semantics::classes_only("LookupTableFindV2", &[ReadsState]),
+    Semantics::classes_only("LookupTableSize", &[ReadsState]),
+    Semantics::classes_only("LookupTableSizeV2", &[ReadsState]),
+    Semantics::classes_only("FakeParam", &[ReadsState]),
+    Semantics::classes_only("InplaceAdd", &[WorksInPlace, MayAlias]),
+    Semantics::classes_only("InplaceSub", &[WorksInPlace, MayAlias]),
+    Semantics::classes_only("InplaceUpdate", &[WorksInPlace, MayAlias]),
 ];
 
 impl Operation {
@@ -76,9 +66,9 @@ impl Operation {
         let Some(info) = self.info() else { return Impact::Acts };
         let (inputs, outputs) = (&info.signature.input_arg, &info.signature.output_arg);
         let is_handle = |argument: &ArgDef| argument.r#type == DType::RESOURCE.number();
-        if works_in_place(self.name()) {
+        if self.is_a(WorksInPlace) {
             Impact::Overwrites
-        } else if READING.contains(&self.name()) || self.is_ref_variable() {
+        } else if self.is_a(ReadsVariable) || self.is_a(ReadsState) || self.is_a(RefVariable) {
             Impact::Reads
         } else if inputs.iter().any(|argument| argument.is_ref || is_handle(argument)) {
             Impact::Writes
@@ -90,38 +80,33 @@ impl Operation {
         }
     }
 
-    /// A variable of TensorFlow 1's kind, which hands out its own buffer and is changed in place.
-    pub(crate) fn is_ref_variable(&self) -> bool {
-        matches!(self.name(), "Variable" | "VariableV2" | "TemporaryVariable")
-    }
-
     /// Whether each output is certain to be the very buffer of an input.
     pub(crate) fn is_alias(&self) -> bool {
-        self.purity() == Purity::ControlFlow || ALIASING.contains(&self.name())
+        self.purity() == Purity::ControlFlow || self.is_a(Aliases)
     }
 
     /// Whether an output may share its buffer with this input.
     pub(crate) fn may_alias(&self, input: usize) -> bool {
         match self.name() {
-            "Switch" | "RefSwitch" | "_SwitchN" => input == 0,
+            _ if self.flow() == Some(Flow::Switch) => input == 0,
             "Split" => input == 1,
             "Cast" => self.attr("SrcT") == self.attr("DstT"),
             "AddN" | "Concat" | "ConcatV2" | "Pack" => self.attr("N").and_then(Attr::int) == Some(1),
-            name if SOMETIMES_ALIASING.contains(&name) || works_in_place(name) => input == 0,
+            _ if self.is_a(MayAlias) => input == 0,
             _ if self.gives_ref() && !self.is_alias() => input == 0,
             _ => self.is_alias() || self.info().is_none() || self.control().is_some(),
         }
+    }
+
+    /// Whether input 0 must be a reference to a variable.
+    pub(crate) fn takes_ref(&self) -> bool {
+        self.info().and_then(|info| info.signature.input_arg.first()).is_some_and(|argument| argument.is_ref)
     }
 
     /// Whether this is a branch or a loop that carries the [`LOWERING_HINT`].
     pub(crate) fn is_lowered(&self) -> bool {
         self.purity() == Purity::Effect && self.attrs().get(LOWERING_HINT).and_then(Attr::bool) == Some(true)
     }
-}
-
-/// TensorFlow's signatures for these look pure.
-pub(super) fn works_in_place(op: &str) -> bool {
-    matches!(op, "InplaceAdd" | "InplaceSub" | "InplaceUpdate")
 }
 
 #[cfg(test)]
@@ -140,13 +125,6 @@ mod tests {
         ];
         for (impact, ops) in expected {
             ops.iter().for_each(|op| assert_eq!(Operation::new(op).impact(), impact, "{op}"));
-        }
-    }
-
-    #[test]
-    fn the_ops_listed_exist() {
-        for op in [READING, ALIASING, SOMETIMES_ALIASING].concat() {
-            assert!(Operation::new(op).info().is_some(), "TensorFlow has no {op}");
         }
     }
 }

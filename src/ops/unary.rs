@@ -2,6 +2,7 @@
 
 use num_complex::Complex64;
 
+use super::Class::ElementWise;
 use super::binary::{maximum, minimum};
 use super::broadcast::map;
 use super::cast::{cast, flush, flush_as, is_complex, widest};
@@ -31,7 +32,7 @@ macro_rules! floats {
 
 macro_rules! unary {
     ($op:literal, $unary:expr) => {
-        single!($op, same_shape, |call, _| $unary.apply(&call.inputs[0]))
+        single!($op, same_shape, |call, _| $unary.apply(&call.inputs[0])).is(&[ElementWise])
     };
 }
 
@@ -86,11 +87,12 @@ pub(super) const OPS: &[Semantics] = &[
     unary!("Sigmoid", floats!(|x| 1.0 / (1.0 + (-x).exp()))),
     unary!("Softplus", floats!(|x| maximum(x, 0.0) + (-x.abs()).exp().ln_1p())),
     unary!("Softsign", floats!(|x| x / (x.abs() + 1.0))),
-    single!("LeakyRelu", same_shape, leaky_relu),
-    single!("ZerosLike", same_shape, |call, dims| zeros(call.inputs[0].dtype(), dims)),
+    single!("LeakyRelu", same_shape, leaky_relu).is(&[ElementWise]),
+    single!("ZerosLike", same_shape, |call, dims| zeros(call.inputs[0].dtype(), dims)).is(&[ElementWise]),
     single!("OnesLike", same_shape, |call, dims| {
         broadcast_to(&cast(&Tensor::scalar(true), call.inputs[0].dtype())?, dims)
-    }),
+    })
+    .is(&[ElementWise]),
 ];
 
 const fn doubles(apply: fn(f64) -> f64) -> Unary {

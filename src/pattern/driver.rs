@@ -81,7 +81,7 @@ pub(crate) fn sweep_and_then(
     log: &mut Log,
     mut finish: impl FnMut(&mut Editor, NodeId),
 ) -> Result<()> {
-    if !graph.nodes().any(|(_, node)| rules.iter().any(|rule| rule.pattern.admits(node.op()))) {
+    if !graph.nodes().any(|(_, node)| rules.iter().any(|rule| rule.pattern.admits(node.operation()))) {
         return Ok(());
     }
     let mut worklist = graph.execution_order();
@@ -96,7 +96,7 @@ pub(crate) fn sweep_and_then(
         }
         for rule in rules {
             let Some(node) = editor.graph.get(id) else { continue 'nodes };
-            if !rule.pattern.admits(node.op()) {
+            if !rule.pattern.admits(node.operation()) {
                 continue;
             }
             match rule.attempt(&mut editor, id) {

@@ -2,6 +2,7 @@ use smallvec::SmallVec;
 
 use super::View;
 use crate::graph::{NodeId, Port};
+use crate::ops::{Class, Operation};
 use crate::tensor::Constant;
 
 /// The shape of a subgraph, read from its last node towards its inputs. Control edges play no part.
@@ -18,8 +19,25 @@ pub struct Pattern {
 enum Kind {
     Any,
     Constant,
-    Op(Vec<&'static str>),
+    Op(OpTest),
     Either(Vec<Pattern>),
+}
+
+#[derive(Clone)]
+enum OpTest {
+    Named(Vec<&'static str>),
+    Class(Class),
+    Custom(fn(&Operation) -> bool),
+}
+
+impl OpTest {
+    fn passes(&self, operation: &Operation) -> bool {
+        match self {
+            Self::Named(ops) => ops.contains(&operation.name()),
+            Self::Class(class) => operation.is_a(*class),
+            Self::Custom(test) => test(operation),
+        }
+    }
 }
 
 /// One way in which a [`Pattern`] fits.
@@ -79,7 +97,17 @@ impl Pattern {
 
     /// Like [`Self::op`], for any one of these.
     pub fn ops(ops: &[&'static str]) -> Self {
-        Self::of(Kind::Op(ops.to_vec()))
+        Self::of(Kind::Op(OpTest::Named(ops.to_vec())))
+    }
+
+    /// Like [`Self::op`], for any op of this class.
+    pub(crate) fn class(class: Class) -> Self {
+        Self::of(Kind::Op(OpTest::Class(class)))
+    }
+
+    /// Like [`Self::op`], for any op that passes the test. Every node is put to it, so it must be quick.
+    pub(crate) fn op_that(test: fn(&Operation) -> bool) -> Self {
+        Self::of(Kind::Op(OpTest::Custom(test)))
     }
 
     /// Whatever one of these matches.
@@ -113,9 +141,9 @@ impl Pattern {
     }
 
     /// A quick test: false only if the pattern cannot fit a node with this op.
-    pub(super) fn admits(&self, op: &str) -> bool {
+    pub(super) fn admits(&self, op: &Operation) -> bool {
         match &self.kind {
-            Kind::Op(ops) => ops.contains(&op),
+            Kind::Op(test) => test.passes(op),
             Kind::Either(alternatives) => alternatives.iter().any(|pattern| pattern.admits(op)),
             Kind::Any | Kind::Constant => true,
         }
@@ -125,7 +153,7 @@ impl Pattern {
     fn extend(&self, view: View, port: Port, mut found: Match) -> Vec<Match> {
         let value = matches!(self.kind, Kind::Constant).then(|| view.constant(port));
         let fits = match &self.kind {
-            Kind::Op(ops) => view.producer(port).is_some_and(|node| ops.contains(&node.op())),
+            Kind::Op(test) => view.producer(port).is_some_and(|node| test.passes(node.operation())),
             _ => !matches!(value, Some(None)),
         };
         let conflicts = self.capture.and_then(|name| found.get(name)).is_some_and(|earlier| earlier != port);

@@ -216,7 +216,7 @@ impl Constant {
         ))
     }
 
-    /// The same values, such that [`Self::write_values`] writes each as little-endian bytes.
+    /// The same values, stored as [`Self::write_values`] writes them, and so in [`Self::stored_len`] bytes.
     pub(crate) fn spelt_out(&self) -> TensorResult<Self> {
         if !matches!(self.0.values, Values::Listed(_)) {
             return Ok(self.clone());
@@ -260,7 +260,7 @@ impl Constant {
         Self::new(self.dtype(), self.dims(), Values::Derived(Derived { base: base.clone(), recipe }))
     }
 
-    /// The start of the encoded `TensorProto`. [`Self::write_values`] writes the [`Self::stored_len`] bytes after it.
+    /// The start of the encoded `TensorProto`. [`Self::write_stored`] writes the [`Self::stored_len`] bytes after it.
     pub(crate) fn proto_head(&self) -> Vec<u8> {
         let head = TensorProto {
             dtype: self.dtype().number(),
@@ -274,14 +274,27 @@ impl Constant {
         head
     }
 
-    /// What [`Self::write_values`] writes, if that needs no computing.
+    /// What [`Self::write_stored`] writes, if that needs no computing.
     pub(crate) fn stored_bytes(&self) -> Option<&[u8]> {
-        if let Values::Listed(fields) = &self.0.values { Some(fields) } else { self.as_bytes() }
+        match &self.0.values {
+            Values::Listed(fields) => Some(fields),
+            _ => self.as_bytes(),
+        }
     }
 
+    /// Writes what follows [`Self::proto_head`]: the fields of a typed list, or else the elements.
+    pub(crate) fn write_stored(&self, out: &mut dyn Write) -> io::Result<()> {
+        match self.stored_bytes() {
+            Some(bytes) => out.write_all(bytes),
+            None => self.write_values(out),
+        }
+    }
+
+    /// Writes every element as little-endian bytes, however it is stored.
     pub(crate) fn write_values(&self, out: &mut dyn Write) -> io::Result<()> {
         match &self.0.values {
-            Values::Packed(bytes) | Values::Listed(bytes) => out.write_all(bytes),
+            Values::Packed(bytes) => out.write_all(bytes),
+            Values::Listed(_) => self.spelt_out().map_err(io::Error::other)?.write_values(out),
             Values::Dense(tensor) => out.write_all(tensor.as_bytes().map_err(io::Error::other)?),
             Values::Derived(derived) => derived.write(out),
             Values::Transposed(transposition) => transposition.write(out),

@@ -67,7 +67,7 @@ impl Shape {
     pub(crate) fn common(&self, other: &Self) -> Self {
         match (self.dims(), other.dims()) {
             (Some(ours), Some(theirs)) if ours.len() == theirs.len() => {
-                Self::new(ours.iter().zip(theirs).map(|(a, b)| a.filter(|_| a == b)))
+                Self::new(ours.iter().zip(theirs).map(|(a, b)| if a == b { *a } else { None }))
             }
             _ => Self::UNKNOWN,
         }

@@ -4,6 +4,7 @@ use super::Registry;
 use crate::graph::Graph;
 use crate::graph::testing::{assert_graph, graph};
 use crate::interpreter::{VerifyOptions, verify};
+use crate::ops::Class;
 use crate::pipeline::Pipeline;
 use crate::{Log, Result};
 
@@ -74,7 +75,7 @@ pub(crate) const CALL: &str = "
 /// The device of each node of the graph and its functions.
 pub(crate) fn devices(graph: &Graph) -> Vec<&str> {
     let nodes = graph.with_bodies().flat_map(Graph::nodes).map(|(_, node)| node);
-    nodes.filter(|node| !matches!(node.op(), "_Arg" | "_Retval")).map(|node| node.device()).collect()
+    nodes.filter(|node| !node.is_a(Class::Border)).map(|node| node.device()).collect()
 }
 
 /// A loop of two passes over a `float[1,2,2,4]`. `lines` compute `next` from `body`.

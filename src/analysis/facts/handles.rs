@@ -2,22 +2,18 @@
 
 use std::sync::Arc;
 
-use crate::graph::{Flow, Graph, Node, NodeId};
-use crate::ops::{Attr, Fact, List};
+use crate::graph::{Graph, Node, NodeId};
+use crate::ops::{Attr, Class, Fact, List};
 use crate::tensor::Shape;
 
 /// How many conds and loops a queue's handle is followed through.
 const LONGEST_HANDLE_PATH: usize = 64;
 
-fn passes_handle(node: &Node) -> bool {
-    matches!(node.flow(), Some(Flow::Switch | Flow::Enter)) || node.op() == "Identity"
-}
-
 /// The element shapes are attributes of the queue.
 pub(super) fn dequeued(graph: &Graph, node: &Node, inputs: &[Fact]) -> Option<Vec<Fact>> {
     let source = |node: &&Node| graph.get(node.input(0)?.node).filter(|source| !source.is_fed());
     let mut path = std::iter::successors(Some(node), source).skip(1).take(LONGEST_HANDLE_PATH);
-    let queue = path.find(|node| !passes_handle(node)).filter(|queue| queue.op().contains("Queue"))?;
+    let queue = path.find(|node| !node.operation().is_carrier()).filter(|queue| queue.is_a(Class::QueueOp))?;
     let batch = match node.op().trim_end_matches("V2") {
         "QueueDequeueMany" => Some(inputs.get(1)?.int().and_then(|count| usize::try_from(count).ok())),
         "QueueDequeueUpTo" => Some(None),
@@ -51,12 +47,14 @@ fn count_writers(graph: &Graph, array: NodeId) -> Option<usize> {
     // Each node on the way has one input that is a handle, so the walk is over a tree.
     while let Some(used) = pending.pop() {
         let reader = &graph[used.node];
-        match reader.op().strip_prefix("TensorArray") {
-            _ if used.input != 0 => return None,
-            Some("WriteV3" | "ScatterV3" | "SplitV3") => writers += 1,
-            Some(_) => {}
-            None if passes_handle(reader) => pending.extend(reader.uses()),
-            None => return None,
+        if used.input != 0 {
+            return None;
+        } else if reader.is_a(Class::WritesArray) {
+            writers += 1;
+        } else if reader.operation().is_carrier() {
+            pending.extend(reader.uses());
+        } else if !reader.is_a(Class::ArrayOp) {
+            return None;
         }
     }
     Some(writers)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{Context, Facts};
 use crate::graph::{Flow, Graph, Node, NodeId};
-use crate::ops::{Attr, Fact, List, Size, Symbol};
+use crate::ops::{Fact, List, Size, Symbol};
 use crate::support::{HashMap, HashSet};
 
 /// Most loops settle in two or three passes. After this many, nothing is assumed of the variables.
@@ -50,7 +50,7 @@ pub(super) fn is_unchanged(before: &Fact, after: &Fact) -> bool {
 }
 
 pub(super) fn frame_name(enter: &Node) -> &str {
-    enter.attr("frame_name").and_then(Attr::string).unwrap_or_default()
+    enter.operation().frame_name().unwrap_or_default()
 }
 
 impl Facts {

@@ -1,36 +1,10 @@
 //! Finds the tables that an input indexes, so that random indices stay inside them.
 
 use crate::analysis::View;
-use crate::graph::{Port, Use};
-use crate::ops::Purity;
+use crate::graph::{Flow, Node, Port, Use};
+use crate::ops::{Class, Purity};
 use crate::support::{HashSet, limits};
 
-/// Ops whose outputs hold some of the values of their first input.
-const REARRANGING: &[&str] = &[
-    "BroadcastTo",
-    "Cast",
-    "Enter",
-    "ExpandDims",
-    "Gather",
-    "GatherV2",
-    "Identity",
-    "Pad",
-    "Reshape",
-    "ReverseV2",
-    "Slice",
-    "Snapshot",
-    "SplitV",
-    "Squeeze",
-    "StopGradient",
-    "StridedSlice",
-    "Switch",
-    "Tile",
-    "Transpose",
-    "Unique",
-    "Unpack",
-];
-/// Ops whose outputs hold values of any input.
-const JOINING: &[&str] = &["Concat", "ConcatV2", "IdentityN", "Merge", "Pack", "Select", "SelectV2", "Split"];
 /// Stands for the size of a table that is out of sight.
 const FEWEST_ROWS: usize = 2;
 
@@ -53,7 +27,7 @@ pub(super) fn smallest_table(view: View, input: Port) -> Option<usize> {
                 sizes.extend((0..axes.min(limits::RANK)).map(|axis| rows(axis as i64)));
             }
             ("OneHot", 0) => sizes.push(setting(1).and_then(|depth| depth.try_into().ok())),
-            (op, input) if JOINING.contains(&op) || (input == 0 && REARRANGING.contains(&op)) => {
+            _ if keeps_values(node, used.input as usize) => {
                 if seen.insert(used.node) {
                     pending.extend(node.uses());
                 }
@@ -63,4 +37,13 @@ pub(super) fn smallest_table(view: View, input: Port) -> Option<usize> {
     }
     let smallest = sizes.into_iter().map(|size| size.unwrap_or(FEWEST_ROWS)).min()?;
     Some(if enters_function { smallest.min(FEWEST_ROWS) } else { smallest })
+}
+
+/// Whether values of this input may be found among the node's outputs.
+fn keeps_values(node: &Node, input: usize) -> bool {
+    let keeps_first =
+        node.is_a(Class::Rearranges) || node.operation().is_carrier() || matches!(node.op(), "Cast" | "Unique");
+    let joins =
+        node.is_a(Class::Concatenates) || node.is_a(Class::Selects) || node.is(Flow::Merge) || node.op() == "Pack";
+    (keeps_first && input == 0) || joins || node.is_a(Class::PassesOn) || node.op() == "Split"
 }

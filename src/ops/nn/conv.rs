@@ -1,21 +1,27 @@
 //! Convolutions: plain, grouped, depthwise and transposed, in two and three dimensions.
 
 use super::einsum::rearrange;
+use super::flops;
 use super::wide::{ROWS_PER_TASK, Wide, fill_blocks, multiply};
 use super::window::{Sweep, Window};
+use crate::ops::Class::{Convolution, TransposedConvolution};
 use crate::ops::cast::cast;
 use crate::ops::declare::require;
 use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics, Size, Sizes};
 use crate::tensor::{Dim, Shape, Tensor, TensorResult};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
-    Semantics::new("Conv2D", convolution_shape, convolution),
-    Semantics::new("Conv3D", convolution_shape, convolution),
-    Semantics::new("DepthwiseConv2dNative", convolution_shape, convolution),
-    Semantics::new("Conv2DBackpropInput", transposed_shape, transposed),
-    Semantics::new("Conv3DBackpropInputV2", transposed_shape, transposed),
-    Semantics::new("FusedPadConv2D", fused_shape, fused),
-    Semantics::new("FusedResizeAndPadConv2D", fused_shape, fused),
+    Semantics::new("Conv2D", convolution_shape, convolution).is(&[Convolution]).costs(flops::convolution),
+    Semantics::new("Conv3D", convolution_shape, convolution).is(&[Convolution]).costs(flops::convolution),
+    Semantics::new("DepthwiseConv2dNative", convolution_shape, convolution).is(&[Convolution]).costs(flops::depthwise),
+    Semantics::new("Conv2DBackpropInput", transposed_shape, transposed)
+        .is(&[TransposedConvolution])
+        .costs(flops::transposed),
+    Semantics::new("Conv3DBackpropInputV2", transposed_shape, transposed)
+        .is(&[TransposedConvolution])
+        .costs(flops::transposed),
+    Semantics::new("FusedPadConv2D", fused_shape, fused).costs(flops::convolution),
+    Semantics::new("FusedResizeAndPadConv2D", fused_shape, fused).costs(flops::convolution),
 ];
 
 fn is_depthwise(op: &Operation) -> bool {
@@ -191,7 +197,8 @@ fn transposed(call: &Call) -> TensorResult<Vec<Tensor>> {
     let window = Window::of(call.op)?;
     let (taps, channels, outputs) = filter_sizes(&window, filter)?;
     let wanted: Vec<Dim> = sizes.to_i64s()?.into_iter().map(|size| size.try_into().ok()).collect();
-    let dims = transposed_dims(&window, &wanted, &filter.shape(), &source.shape()).filter(|_| sizes.rank() == 1);
+    ensure!(sizes.rank() == 1, "{sizes:?} is not an image's shape");
+    let dims = transposed_dims(&window, &wanted, &filter.shape(), &source.shape());
     let Some(dims) = dims.and_then(|dims| Shape::new(dims).sizes()) else { fail!("{sizes:?} is not an image's shape") };
     let sweep = window.sweep(&dims, taps)?;
     let fits = dims[window.channel_axis()] == channels && window.output_dims(&sweep, dims[0], outputs) == source.dims();

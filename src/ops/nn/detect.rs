@@ -22,7 +22,7 @@ fn boxes(boxes: &Tensor, per_box: &Tensor) -> TensorResult<Vec<[f32; 4]>> {
 
 fn selection_shapes(node: &Inference) -> Option<Vec<Fact>> {
     let is_padded = node.op.attr("pad_to_max_output_size").and_then(Attr::bool) == Some(true);
-    let count = node.inputs[2].int().filter(|_| is_padded).and_then(|count| count.try_into().ok());
+    let count = if is_padded { node.inputs[2].int().and_then(|count| count.try_into().ok()) } else { None };
     Some(vec![Fact::shaped(Shape::new([count])), Fact::shaped(Shape::known(&[]))])
 }
 

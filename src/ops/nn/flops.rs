@@ -1,7 +1,7 @@
 //! The cost of the ops that dominate a network's time.
 
 use super::matmul::contraction;
-use crate::ops::{Fact, Operation, Size};
+use crate::ops::{Fact, Inference, Operation, Size};
 
 impl Operation {
     /// The multiplications and additions of a matrix product or a convolution; 0 for any other op. An unknown batch
@@ -14,25 +14,45 @@ impl Operation {
 
     /// The sizes whose product is [`Self::flops`], with the batch first.
     pub(crate) fn flop_factors(&self, inputs: &[Fact], outputs: &[Fact]) -> Option<Vec<Size>> {
-        let sizes = |facts: &[Fact], index: usize| Some(facts.get(index)?.sizes());
-        let patch_len = |filter: usize| Some(Size::product(sizes(inputs, filter)?.axes()?.split_last()?.1));
-        let (results, products_each) = match self.name() {
-            "Einsum" if inputs.len() == 1 => return Some(vec![Size::ZERO]),
-            "MatMul" | "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3" | "Einsum" => {
-                (sizes(outputs, 0)?, contraction(self, &[sizes(inputs, 0)?, sizes(inputs, 1)?]).ok()?.depth()?)
-            }
-            "Conv2D" | "Conv3D" | "FusedPadConv2D" | "FusedResizeAndPadConv2D" => {
-                (sizes(outputs, 0)?, patch_len(inputs.len().checked_sub(1)?)?)
-            }
-            "DepthwiseConv2dNative" => {
-                let filter = sizes(inputs, 1)?;
-                (sizes(outputs, 0)?, &filter.size(0) * &filter.size(1))
-            }
-            "Conv2DBackpropInput" | "Conv3DBackpropInputV2" => (sizes(inputs, 2)?, patch_len(1)?),
-            _ => return Some(vec![Size::ZERO]),
-        };
-        Some([results.axes()?, &[Size::of(2), products_each]].concat())
+        match self.info().and_then(|info| info.semantics?.cost) {
+            Some(cost) => cost(&Inference { op: self, inputs }, outputs),
+            None => Some(vec![Size::ZERO]),
+        }
     }
+}
+
+pub(super) fn product(node: &Inference, outputs: &[Fact]) -> Option<Vec<Size>> {
+    match node.inputs {
+        // An `Einsum` of one tensor multiplies nothing.
+        [_] => Some(vec![Size::ZERO]),
+        [left, right, ..] => {
+            factors(outputs.first()?, contraction(node.op, &[left.sizes(), right.sizes()]).ok()?.depth()?)
+        }
+        [] => None,
+    }
+}
+
+pub(super) fn convolution(node: &Inference, outputs: &[Fact]) -> Option<Vec<Size>> {
+    factors(outputs.first()?, patch_len(node.inputs.last()?)?)
+}
+
+pub(super) fn depthwise(node: &Inference, outputs: &[Fact]) -> Option<Vec<Size>> {
+    let filter = node.inputs.get(1)?.sizes();
+    factors(outputs.first()?, &filter.size(0) * &filter.size(1))
+}
+
+/// As much as the convolution that it is the gradient of, whose result is input 2.
+pub(super) fn transposed(node: &Inference, _: &[Fact]) -> Option<Vec<Size>> {
+    factors(node.inputs.get(2)?, patch_len(node.inputs.get(1)?)?)
+}
+
+/// How many weights of a filter go into one result.
+fn patch_len(filter: &Fact) -> Option<Size> {
+    Some(Size::product(filter.sizes().axes()?.split_last()?.1))
+}
+
+fn factors(results: &Fact, products_each: Size) -> Option<Vec<Size>> {
+    Some([results.sizes().axes()?, &[Size::of(2), products_each]].concat())
 }
 
 #[cfg(test)]

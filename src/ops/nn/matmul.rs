@@ -1,16 +1,18 @@
 //! Matrix products and `Einsum`.
 
 use super::einsum::Contraction;
+use super::flops;
+use crate::ops::Class::MatrixProduct;
 use crate::ops::cast::is_complex;
 use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics, Sizes};
 use crate::tensor::{Tensor, TensorResult};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
-    Semantics::new("MatMul", product_shape, product),
-    Semantics::new("BatchMatMul", product_shape, product),
-    Semantics::new("BatchMatMulV2", product_shape, product),
-    Semantics::new("BatchMatMulV3", product_shape, product),
-    Semantics::new("Einsum", product_shape, product),
+    Semantics::new("MatMul", product_shape, product).is(&[MatrixProduct]).costs(flops::product),
+    Semantics::new("BatchMatMul", product_shape, product).is(&[MatrixProduct]).costs(flops::product),
+    Semantics::new("BatchMatMulV2", product_shape, product).is(&[MatrixProduct]).costs(flops::product),
+    Semantics::new("BatchMatMulV3", product_shape, product).is(&[MatrixProduct]).costs(flops::product),
+    Semantics::new("Einsum", product_shape, product).costs(flops::product),
 ];
 
 /// What any op of this family computes on operands of these shapes.

@@ -6,6 +6,7 @@ pub(super) mod conv;
 pub(super) mod detect;
 pub(super) mod einsum;
 mod flops;
+pub(super) mod format;
 pub(super) mod matmul;
 pub(super) mod normalize;
 pub(super) mod pool;

@@ -3,17 +3,17 @@
 use num_traits::{AsPrimitive, Float};
 
 use super::wide::Wide;
-use super::window::channels_first;
-use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics, Sizes};
+use crate::ops::Class::{AddsBias, BatchNorm, FusedBatchNorm, ScalesOrShifts};
+use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics, Sizes, channels_first};
 use crate::tensor::{DType, Shape, Tensor, TensorResult};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
-    Semantics::new("BiasAdd", per_channel_shape, bias_add),
-    Semantics::new("BiasAddV1", per_channel_shape, bias_add),
-    Semantics::new("FusedBatchNorm", batch_norm_shapes, fused_batch_norm),
-    Semantics::new("FusedBatchNormV2", batch_norm_shapes, fused_batch_norm),
-    Semantics::new("FusedBatchNormV3", batch_norm_shapes, fused_batch_norm),
-    Semantics::new("BatchNormWithGlobalNormalization", per_channel_shape, global_batch_norm),
+    Semantics::new("BiasAdd", per_channel_shape, bias_add).is(&[AddsBias, ScalesOrShifts]),
+    Semantics::new("BiasAddV1", per_channel_shape, bias_add).is(&[AddsBias, ScalesOrShifts]),
+    Semantics::new("FusedBatchNorm", batch_norm_shapes, fused_batch_norm).is(&[BatchNorm, FusedBatchNorm]),
+    Semantics::new("FusedBatchNormV2", batch_norm_shapes, fused_batch_norm).is(&[BatchNorm, FusedBatchNorm]),
+    Semantics::new("FusedBatchNormV3", batch_norm_shapes, fused_batch_norm).is(&[BatchNorm, FusedBatchNorm]),
+    Semantics::new("BatchNormWithGlobalNormalization", per_channel_shape, global_batch_norm).is(&[BatchNorm]),
     Semantics::new("LRN", per_channel_shape, local_response),
     Semantics::new("Softmax", per_channel_shape, softmax),
     Semantics::new("LogSoftmax", per_channel_shape, softmax),

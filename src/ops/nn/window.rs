@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::einsum::rearrange;
 use super::wide::Wide;
 use crate::ops::declare::require;
-use crate::ops::{Attr, Operation, Size, Sizes};
+use crate::ops::{Attr, DataFormat, Operation, Size, Sizes};
 use crate::tensor::{DType, Dim, Tensor, TensorResult};
 
 /// TensorFlow keeps these numbers in 32 bits, so a product of two fits in 64.
@@ -80,15 +80,6 @@ pub(crate) struct Window {
     pub slides: Vec<Slide>,
 }
 
-/// Whether the op's `data_format` puts the channels right after the batch.
-pub(crate) fn channels_first(op: &Operation) -> TensorResult<bool> {
-    match op.attr("data_format").map(Attr::string) {
-        None | Some(Some("NHWC" | "NDHWC")) => Ok(false),
-        Some(Some("NCHW" | "NCDHW")) => Ok(true),
-        Some(other) => fail!("the data format `{}` is not supported", other.unwrap_or_default()),
-    }
-}
-
 impl Window {
     /// Reads the attributes of a convolution or a pool.
     pub fn of(op: &Operation) -> TensorResult<Self> {
@@ -96,11 +87,10 @@ impl Window {
     }
 
     pub(super) fn with_strides(op: &Operation, strides: &[i64]) -> TensorResult<Self> {
-        // Every op on volumes has such a format, by default at least.
-        let is_volume = matches!(op.attr("data_format").and_then(Attr::string), Some("NDHWC" | "NCDHW"));
-        let rank = if is_volume { 5 } else { 4 };
+        let DataFormat { channels_first, spatial_rank } = DataFormat::of(op)?;
+        let rank = spatial_rank + 2;
         let blank = Slide { stride: 1, dilation: 1, padding: Padding::Valid };
-        let mut window = Self { channels_first: channels_first(op)?, slides: vec![blank; rank - 2] };
+        let mut window = Self { channels_first, slides: vec![blank; spatial_rank] };
         let strides = window.spatial("strides", strides)?;
         let dilations = op.attr("dilations").map_or(Some(vec![1; rank]), Attr::ints).unwrap_or_default();
         let dilations = window.spatial("dilations", &dilations)?;

@@ -11,7 +11,7 @@ fn floats(dims: &[usize], float_val: &[f32]) -> Constant {
 
 fn rewritten(constant: &Constant) -> Constant {
     let mut bytes = constant.proto_head();
-    constant.write_values(&mut bytes).unwrap();
+    constant.write_stored(&mut bytes).unwrap();
     Constant::from_proto(&bytes.into()).unwrap()
 }
 

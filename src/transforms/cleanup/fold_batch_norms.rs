@@ -2,13 +2,14 @@
 
 use smallvec::SmallVec;
 
-use super::simplify_arithmetic::{RESHAPES, permutation};
+use super::simplify_arithmetic::permutation;
 use crate::graph::{Node, NodeId, Port};
+use crate::ops::Class;
 use crate::pattern::{NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, Value, View, apply_rules};
 use crate::support::limits;
 use crate::tensor::{DType, Dim};
 use crate::transforms::Transform;
-use crate::transforms::shared::affine::{ARITHMETIC, Affine, BATCH_NORMS};
+use crate::transforms::shared::affine::Affine;
 use crate::transforms::shared::copies::{CopyAllowance, shared_at};
 use crate::transforms::shared::joining::{Operand, join};
 use crate::transforms::shared::linear_layer::{Grouping, LinearLayer, with_addend, with_bias};
@@ -36,12 +37,12 @@ const SHARED_OUTPUT: &str = "something else reads the layer's output";
 
 pub(super) fn fused_rule() -> Rule<'static> {
     let copies = CopyAllowance::default();
-    Rule::new("batch norms", Pattern::ops(&BATCH_NORMS), move |view, found| fold(view, found.root(), &copies))
+    Rule::new("batch norms", Pattern::class(Class::BatchNorm), move |view, found| fold(view, found.root(), &copies))
 }
 
 pub(super) fn unfused_rule() -> Rule<'static> {
     let copies = CopyAllowance::default();
-    Rule::new("scales and shifts", Pattern::ops(&ARITHMETIC), move |view, found| {
+    Rule::new("scales and shifts", Pattern::class(Class::ScalesOrShifts), move |view, found| {
         is_worth_folding(view, &view[found.root()]).or_skip()?;
         fold(view, found.root(), &copies)
     })
@@ -55,8 +56,8 @@ fn is_worth_folding(view: View, node: &Node) -> bool {
         let grouping = || if path.len() == 1 { Grouping::of(view, layer) } else { Grouping::None };
         match node.op() {
             "BiasAdd" if first.op() == "BatchToSpaceND" => false,
-            "BiasAdd" => path.iter().any(|it| ARITHMETIC.contains(&it.op())) || grouping() == Grouping::Grouped,
-            "Add" | "AddV2" => grouping() == Grouping::None,
+            "BiasAdd" => path.iter().any(|it| it.is_a(Class::ScalesOrShifts)) || grouping() == Grouping::Grouped,
+            _ if node.is_a(Class::Adds) => grouping() == Grouping::None,
             _ => true,
         }
     })
@@ -67,11 +68,15 @@ fn path_to_layer(view: View<'_>, port: Port) -> Option<SmallVec<[&Node; LONGEST_
     let (mut node, mut path) = (view.producer(port)?, SmallVec::new());
     while path.len() < LONGEST_PATH {
         path.push(node);
-        match node.op() {
-            op if LinearLayer::OPS.contains(&op) => return Some(path),
-            op if ARITHMETIC.contains(&op) || RESHAPES.contains(&op) => {}
-            "Identity" | "Transpose" | "BatchToSpaceND" | "ConcatV2" | "Concat" => {}
-            _ => return None,
+        if LinearLayer::is_one(node) {
+            return Some(path);
+        }
+        let lets_scale_pass = node.is_a(Class::ScalesOrShifts)
+            || node.is_a(Class::Reshapes)
+            || node.is_a(Class::Concatenates)
+            || matches!(node.op(), "Identity" | "Transpose" | "BatchToSpaceND");
+        if !lets_scale_pass {
+            return None;
         }
         node = node.inputs().take(2).filter_map(|input| view.producer(input)).find(|input| input.op() != "Const")?;
     }
@@ -91,14 +96,14 @@ fn check_rank(view: View, x: Port, affine: &Affine) -> Result<(), Skip> {
         return Skip::unless(affine.rank <= rank, "its constants add axes");
     }
     // Every layer gives two axes at least, and only a reshape can take them away.
-    let keeps_axes = path_to_layer(view, x).is_some_and(|path| path.iter().all(|it| !RESHAPES.contains(&it.op())));
+    let keeps_axes = path_to_layer(view, x).is_some_and(|path| path.iter().all(|it| !it.is_a(Class::Reshapes)));
     let least_rank = if keeps_axes { 2 } else { 0 };
     Skip::unless(affine.rank <= least_rank, "its constants may add axes, as the rank is not known")
 }
 
 /// Whether TensorFlow fuses this node with a `Conv2D` that it reads.
 fn fuses_with_convolution(node: &Node) -> bool {
-    node.op().starts_with("BiasAdd") || node.op().starts_with("FusedBatchNorm")
+    node.is_a(Class::AddsBias) || node.is_a(Class::FusedBatchNorm)
 }
 
 struct Absorber<'a> {
@@ -119,14 +124,14 @@ impl Absorber<'_> {
         let before = |affine: &Affine| self.absorb(first()?, affine, depth + 1);
         let around = |inner: NewNode| NewNode::like(node).input(inner).inputs(node.inputs().skip(1));
         let absorbed = match node.op() {
-            op if LinearLayer::OPS.contains(&op) => self.absorb_in_layer(value, affine)?,
-            op if ARITHMETIC.contains(&op) => {
+            _ if LinearLayer::is_one(node) => self.absorb_in_layer(value, affine)?,
+            _ if node.is_a(Class::ScalesOrShifts) => {
                 let (x, inner) = Affine::of(view, value.node).map_err(|_| Skip::because(NO_LAYER))?;
                 check_rank(view, x, &inner)?;
                 self.absorb(x, &join(affine, &inner, self.dtype, Operand::LayerOutput)?, depth + 1)?
             }
             "Identity" => before(affine)?,
-            op if RESHAPES.contains(&op) => around(before(&self.before_reshape(first()?, value, affine)?)?),
+            _ if node.is_a(Class::Reshapes) => around(before(&self.before_reshape(first()?, value, affine)?)?),
             "Transpose" => {
                 let order = permutation(view, node).or_keep(NO_LAYER)?;
                 let moved = |trailing| Some(order.len() - 1 - order.get(order.len().checked_sub(trailing + 1)?)?);
@@ -139,7 +144,7 @@ impl Absorber<'_> {
                 let scale_only = Affine { shift: vec![0.0; affine.shift.len()], ..affine.clone() };
                 with_bias(around(before(&scale_only)?), &affine, self.dtype)?
             }
-            "ConcatV2" | "Concat" => self.absorb_concat(node, value, affine, depth)?,
+            _ if node.is_a(Class::Concatenates) => self.absorb_concat(node, value, affine, depth)?,
             _ => return Err(Skip::because(NO_LAYER)),
         };
         Skip::unless(view.is_single_use(value.node), SHARED_OUTPUT)?;

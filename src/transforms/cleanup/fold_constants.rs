@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use crate::analysis::unpacks_weights;
 use crate::graph::{Graph, Node, NodeId};
-use crate::ops::{Fact, Purity};
+use crate::ops::{Class, Fact, Purity};
 use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
 use crate::support::{HashSet, limits};
 use crate::tensor::{Constant, Tensor};
@@ -116,7 +116,7 @@ impl<'a> Folding<'a> {
             || (operation.info().is_none() && view.library().get(node.op()).is_none());
         let is_excluded = self.excluded_ops.contains(node.op()) || self.excluded_nodes.contains(node.name());
         (is_candidate && node.input(0).is_some() && !is_excluded).or_skip()?;
-        let passes_on = matches!(node.op(), "Identity" | "IdentityN" | "Snapshot" | "StopGradient" | "PreventGradient");
+        let passes_on = node.is_a(Class::PassesOn);
         let is_constant = |id: NodeId| view[id].op() == "Const" && !view[id].is_fed();
         let values = match (node.inputs().all(|input| is_constant(input.node)), passes_on) {
             // Not copied: other nodes may read the same constant.
@@ -226,7 +226,7 @@ fn dense_bytes(fact: &Fact) -> usize {
 
 /// A change of shape alone leaves the values where they are.
 fn reshaped(node: &Node, input: &Constant, facts: &[Fact]) -> Option<Constant> {
-    if !matches!(node.op(), "Reshape" | "ExpandDims" | "Squeeze") {
+    if !node.is_a(Class::Reshapes) {
         return None;
     }
     input.reshaped(&facts.first()?.shape.sizes()?).ok()

@@ -2,7 +2,7 @@ pub(super) mod pass_down;
 
 use crate::analysis::{Decider, deciders};
 use crate::graph::{Flow, Graph, Node, Port};
-use crate::ops::{Chooser, Control};
+use crate::ops::{Chooser, Class, Control};
 use crate::pattern::{Match, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
 use crate::tensor::{DType, Tensor};
 use crate::transforms::Transform;
@@ -16,7 +16,6 @@ pub(super) const TRANSFORM: Transform = Transform::new(
 );
 
 const MOST_FLAGS_NAMED: usize = 10;
-const SELECTING: [&str; 2] = ["Select", "SelectV2"];
 const UNKNOWN: &str = "the predicate is only known at run time";
 
 pub(crate) fn fold(graph: &mut Graph, log: &mut Log) -> Result<()> {
@@ -46,7 +45,7 @@ pub(crate) fn with_flags_passed_down(
 }
 
 pub(crate) fn rules() -> [Rule<'static>; 4] {
-    let switch = Pattern::ops(&["Switch", "RefSwitch", "_SwitchN"])
+    let switch = Pattern::op_that(|op| op.flow() == Some(Flow::Switch))
         .inputs([Pattern::any(), Pattern::any().capture("predicate")]);
     let select =
         [Pattern::constant().capture("condition"), Pattern::any().capture("then"), Pattern::any().capture("else")];
@@ -54,11 +53,11 @@ pub(crate) fn rules() -> [Rule<'static>; 4] {
         Rule::new("Switch nodes", switch, resolve_switch),
         Rule::new(
             "Merge nodes",
-            Pattern::ops(&["Merge", "RefMerge"]).inputs([Pattern::any().capture("live")]),
+            Pattern::op_that(|op| op.flow() == Some(Flow::Merge)).inputs([Pattern::any().capture("live")]),
             collapse_merge,
         ),
-        Rule::new("If and Case nodes", Pattern::ops(&["If", "StatelessIf", "Case", "StatelessCase"]), inline_branch),
-        Rule::new("Select nodes", Pattern::ops(&SELECTING).inputs(select), resolve_select),
+        Rule::new("If and Case nodes", Pattern::class(Class::Branch), inline_branch),
+        Rule::new("Select nodes", Pattern::class(Class::Selects).inputs(select), resolve_select),
     ]
 }
 

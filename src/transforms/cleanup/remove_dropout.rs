@@ -1,6 +1,7 @@
 use super::simplify_arithmetic::without_neutral_operand;
 use crate::analysis::Analysis;
 use crate::graph::{Graph, NodeId, Port};
+use crate::ops::Class;
 use crate::pattern::{Match, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
 use crate::support::IndexMap;
 use crate::transforms::shared::advice::freeze_advice;
@@ -32,19 +33,18 @@ fn dropout() -> Pattern {
             Pattern::op("Less").inputs([any("noise"), any("keep")]),
         ])
     };
-    let floor = Pattern::op("Floor").inputs([Pattern::ops(&["Add", "AddV2"]).commutative(any("keep"), any("noise"))]);
+    let floor = Pattern::op("Floor").inputs([Pattern::class(Class::Adds).commutative(any("keep"), any("noise"))]);
     let factor = Pattern::either([floor, Pattern::op("Cast").inputs([test()])]);
     Pattern::either([
         Pattern::op("Mul").commutative(any("x"), factor.capture("mask")),
-        Pattern::ops(&["Select", "SelectV2"]).inputs([test().capture("mask"), any("x"), any("dropped")]),
+        Pattern::class(Class::Selects).inputs([test().capture("mask"), any("x"), any("dropped")]),
     ])
 }
 
 /// Whether the noise is drawn from [0, 1), perhaps with TensorFlow 1's `* (1 - 0) + 0` after it.
 fn has_unit_noise(view: View, found: &Match) -> bool {
     let draw = without_neutral_operand(view, without_neutral_operand(view, found.port("noise")));
-    view.producer(draw)
-        .is_some_and(|it| matches!(it.op(), "RandomUniform" | "StatelessRandomUniform" | "StatelessRandomUniformV2"))
+    view.producer(draw).is_some_and(|it| it.is_a(Class::UniformNoise))
 }
 
 /// The tensor that sets how much is dropped, and its value when nothing is.
@@ -68,7 +68,7 @@ pub(super) fn warn_of_live_rates(graph: &Graph, log: &mut Log) {
     let (analysis, pattern) = (Analysis::default(), dropout());
     let view = analysis.view(graph);
     let mut rates = IndexMap::default();
-    for (id, _) in graph.nodes().filter(|(_, node)| matches!(node.op(), "Mul" | "Select" | "SelectV2")) {
+    for (id, _) in graph.nodes().filter(|(_, node)| node.op() == "Mul" || node.is_a(Class::Selects)) {
         let found = pattern.matches(view, id).into_iter().find(|found| has_unit_noise(view, found));
         rates.extend(found.and_then(|found| placeholder_behind(view, setting(&found))));
     }
@@ -85,7 +85,7 @@ fn placeholder_behind(view: View, (mut port, mut off): (Port, f64)) -> Option<(N
         let node = &view[port.node];
         port = match node.op() {
             _ if node.is_placeholder() => return Some((port.node, off)),
-            "Identity" | "Cast" | "Enter" | "Switch" => node.input(0)?,
+            op if op == "Cast" || node.operation().is_carrier() => node.input(0)?,
             // A rate is one minus a keep probability.
             "Sub" if view.uniform(node.input(0)?) == Some(1.0) => {
                 off = 1.0 - off;

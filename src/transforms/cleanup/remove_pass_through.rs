@@ -1,4 +1,5 @@
 use crate::graph::Graph;
+use crate::ops::{Class, Operation};
 use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
 use crate::transforms::{Args, Transform};
 use crate::{Log, Result};
@@ -10,8 +11,10 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     run,
 );
 
-pub(crate) const PASS_THROUGH: [&str; 7] =
-    ["Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics", "NoOp"];
+/// Whether inference has no use for the op. A `RefIdentity` has one, and so has a check of a shape.
+pub(crate) fn is_pass_through(op: &Operation) -> bool {
+    (op.is_a(Class::PassesOn) && op.is_pure()) || matches!(op.name(), "CheckNumerics" | "NoOp")
+}
 
 fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
     graph.edit_with_bodies(|body| {
@@ -32,7 +35,7 @@ pub(crate) fn rules() -> [Rule<'static>; 5] {
             (view[found.root()].control_count() > 0).or_skip()?;
             Ok(Rewrite::drop_idle_controls(found.root()))
         }),
-        Rule::new("pass-through nodes", Pattern::ops(&PASS_THROUGH), |view, found| {
+        Rule::new("pass-through nodes", Pattern::op_that(is_pass_through), |view, found| {
             Ok(Rewrite::forward_each(found.root(), view[found.root()].inputs().map(|input| Some(input.into()))))
         }),
         Rule::new(

@@ -1,7 +1,7 @@
 //! Freezing swaps a variable for a constant, but leaves the ops that took the variable by reference or by handle.
 
 use crate::graph::{Node, NodeId, Port};
-use crate::ops::{Attr, Operation};
+use crate::ops::{Attr, Class, Operation};
 use crate::pattern::{NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
 use crate::tensor::{DType, Tensor};
 use crate::transforms::Transform;
@@ -13,50 +13,25 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     |graph, _, log| apply_rules(graph, &[rule()], log),
 );
 
-const TAKING_REFS: [&str; 10] = [
-    "Assign",
-    "AssignAdd",
-    "AssignSub",
-    "IsVariableInitialized",
-    "RefSwitch",
-    "RefMerge",
-    "RefEnter",
-    "RefExit",
-    "RefNextIteration",
-    "RefIdentity",
-];
-const TAKING_HANDLES: [&str; 11] = [
-    "AssignVariableOp",
-    "AssignAddVariableOp",
-    "AssignSubVariableOp",
-    "VarIsInitializedOp",
-    "ReadVariableOp",
-    "ResourceGather",
-    "ResourceGatherNd",
-    "VariableShape",
-    "Switch",
-    "Enter",
-    "Identity",
-];
+/// Whether the op reads, updates or passes on a variable, by reference or by handle.
+fn may_take_variable(op: &Operation) -> bool {
+    let passes_ref = || (op.flow().is_some() || op.is_a(Class::PassesOn)) && op.takes_ref();
+    op.is_a(Class::ReadsVariable) || op.is_a(Class::UpdatesVariable) || op.is_carrier() || passes_ref()
+}
 
 pub(crate) fn rule() -> Rule<'static> {
-    Rule::new(
-        "ops on frozen variables",
-        Pattern::either([Pattern::ops(&TAKING_REFS), Pattern::ops(&TAKING_HANDLES)]),
-        |view, found| {
-            let (id, node) = (found.root(), &view[found.root()]);
-            let target = node.input(0).or_skip()?;
-            if TAKING_REFS.contains(&node.op()) {
-                // An unknown op may well give a reference.
-                let source = view[target.node].operation();
-                (source.info().is_some() && !source.gives_ref()).or_skip()?;
-            } else {
-                let passes_on = matches!(node.op(), "Switch" | "Enter" | "Identity");
-                (!passes_on || node.attr("T").and_then(|it| it.dtype()) == Some(DType::RESOURCE)).or_skip()?;
-            }
-            repair(view, id, node, target)
-        },
-    )
+    Rule::new("ops on frozen variables", Pattern::op_that(may_take_variable), |view, found| {
+        let (id, node) = (found.root(), &view[found.root()]);
+        let target = node.input(0).or_skip()?;
+        if node.operation().takes_ref() {
+            // An unknown op may well give a reference.
+            let source = view[target.node].operation();
+            (source.info().is_some() && !source.gives_ref()).or_skip()?;
+        } else if node.operation().is_carrier() {
+            (node.attr("T").and_then(Attr::dtype) == Some(DType::RESOURCE)).or_skip()?;
+        }
+        repair(view, id, node, target)
+    })
 }
 
 fn repair(view: View, id: NodeId, node: &Node, target: Port) -> Result<Rewrite, Skip> {
@@ -70,7 +45,7 @@ fn repair(view: View, id: NodeId, node: &Node, target: Port) -> Result<Rewrite, 
         "AssignAdd" => typed("Add").inputs(node.inputs()),
         "AssignSub" => typed("Sub").inputs(node.inputs()),
         "IsVariableInitialized" | "VarIsInitializedOp" => NewNode::constant(Tensor::scalar(true)),
-        op if op.starts_with("Assign") => NewNode::new("NoOp"),
+        _ if node.is_a(Class::UpdatesVariable) => NewNode::new("NoOp"),
         op => {
             let plain = Operation::with_attrs(op.trim_start_matches("Ref"), node.operation().attrs().clone());
             NewNode::new(plain).attr("T", dtype).inputs(node.inputs())

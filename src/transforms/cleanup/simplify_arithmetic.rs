@@ -5,7 +5,7 @@ mod chains;
 mod layout;
 mod padding;
 
-pub(super) use layout::{RESHAPES, permutation};
+pub(super) use layout::permutation;
 
 use crate::pattern::{Rule, apply_rules};
 use crate::transforms::Transform;

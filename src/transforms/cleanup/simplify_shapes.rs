@@ -6,7 +6,7 @@ use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View,
 use crate::support::IndexSet;
 use crate::tensor::DType;
 use crate::transforms::Transform;
-use crate::transforms::shared::affine::BATCH_NORMS;
+use crate::transforms::shared::affine::{at_most_shifts, may_scale};
 
 pub(super) const TRANSFORM: Transform = Transform::new(
     "simplify_shapes",
@@ -79,10 +79,10 @@ fn batched_product(view: View, found: &Match) -> Result<Rewrite, Skip> {
 /// Whether a node's only reader, past any biases, scales it by something that is known.
 fn is_scaled_next(view: View, id: NodeId) -> bool {
     let only_reader = |id: NodeId| if let [used] = view[id].uses() { Some(used.node) } else { None };
-    let shifts = |id: NodeId| matches!(view[id].op(), "Identity" | "BiasAdd" | "Add" | "AddV2" | "Sub");
+    let shifts = |id: NodeId| at_most_shifts(&view[id]);
     let mut readers = std::iter::successors(only_reader(id), |&id| only_reader(id)).take(SHAPE_SEARCH);
     readers.find(|&id| !shifts(id)).is_some_and(|id| {
-        let scales = BATCH_NORMS.contains(&view[id].op()) || matches!(view[id].op(), "Mul" | "RealDiv");
+        let scales = may_scale(&view[id]);
         scales && view[id].inputs().any(|port| view.constant(port).is_some())
     })
 }

@@ -1,13 +1,12 @@
 //! Lets rules see, inside a function, what its only caller knows of the arguments.
 
 use super::fold_switches::pass_down::pass_flags_down;
-use super::simplify_arithmetic::RESHAPES;
 use crate::analysis::{ARGUMENT_SHAPE, Analysis, Body, View};
 use crate::graph::{Function, Graph, Library, NodeId, Port, Use};
-use crate::ops::{Attr, Control, Operation};
+use crate::ops::{Attr, Class, Control, Operation};
 use crate::support::HashMap;
 use crate::tensor::{Constant, DType, Shape, Tensor};
-use crate::transforms::shared::affine::BATCH_NORMS;
+use crate::transforms::shared::affine::{at_most_shifts, may_scale};
 use crate::transforms::shared::linear_layer::LinearLayer;
 use crate::{Log, Result};
 
@@ -183,16 +182,14 @@ fn may_fold(view: View, id: NodeId) -> bool {
     let follows_layer = |port: Port| {
         let earlier = |&port: &Port| {
             let node = view.producer(port)?;
-            let passes =
-                matches!(node.op(), "Identity" | "BiasAdd" | "Add" | "AddV2" | "Sub") || RESHAPES.contains(&node.op());
+            let passes = at_most_shifts(node) || node.is_a(Class::Reshapes);
             if passes { node.input(0) } else { None }
         };
         let layer =
             std::iter::successors(Some(port), earlier).take(LONGEST_PATH).last().and_then(|it| view.producer(it));
-        layer.is_some_and(|layer| LinearLayer::OPS.contains(&layer.op()) && layer.input(1).is_some_and(is_constant))
+        layer.is_some_and(|layer| LinearLayer::is_one(layer) && layer.input(1).is_some_and(is_constant))
     };
-    let scales = BATCH_NORMS.contains(&node.op()) || matches!(node.op(), "Mul" | "RealDiv");
-    scales && node.inputs().any(follows_layer) && node.inputs().filter(|&port| !is_constant(port)).count() == 1
+    may_scale(node) && node.inputs().any(follows_layer) && node.inputs().filter(|&port| !is_constant(port)).count() == 1
 }
 
 struct Caller<'a> {
@@ -216,7 +213,8 @@ impl Caller<'_> {
             let mut results = body.function.results().enumerate();
             results.any(|(index, result)| (origin(body.function, result) == own) != (is_step && index == argument))
         };
-        !(is_loop && is_needed(argument as u32)) && !self.bodies.iter().enumerate().any(returns_elsewhere)
+        let comes_out = is_loop && is_needed(argument as u32);
+        !comes_out && !self.bodies.iter().enumerate().any(returns_elsewhere)
     }
 }
 

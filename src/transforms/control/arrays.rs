@@ -9,6 +9,7 @@ use super::frames::{Frames, closes_loop};
 use super::{Obstacle, require};
 use crate::analysis::Analysis;
 use crate::graph::{Flow, Graph, Node, NodeId, Port};
+use crate::ops::Class;
 use crate::support::{HashMap, HashSet, IndexSet};
 use crate::tensor::DType;
 use translate::{Input, ListOp, translate};
@@ -18,11 +19,11 @@ const UNORDERED: Obstacle = "something other than its flow orders the ops on the
 
 /// Whether the node makes a `TensorArray`.
 pub(super) fn is_array(node: &Node) -> bool {
-    matches!(node.op(), "TensorArray" | "TensorArrayV2" | "TensorArrayV3")
+    node.is_a(Class::MakesArray)
 }
 
 fn writes(node: &Node) -> bool {
-    matches!(node.op(), "TensorArrayWriteV3" | "TensorArrayScatterV3" | "TensorArraySplitV3")
+    node.is_a(Class::WritesArray)
 }
 
 /// Whether the op only passes a handle or a flow on.
@@ -158,7 +159,7 @@ fn follow(graph: &Graph, start: Port, is_flow: bool) -> Result<(IndexSet<NodeId>
                 continue;
             }
             let place = if is_flow { reader.inputs().len() - 1 } else { 0 };
-            require(used.input as usize == place && reader.op().starts_with("TensorArray"), ESCAPES)?;
+            require(used.input as usize == place && reader.is_a(Class::ArrayOp), ESCAPES)?;
             ops.insert(used.node);
             if is_flow && writes(reader) {
                 givers.insert(used.node);

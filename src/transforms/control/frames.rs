@@ -2,7 +2,6 @@
 
 use super::{Obstacle, require};
 use crate::graph::{Flow, Graph, Node, NodeId, Port};
-use crate::ops::Attr;
 use crate::support::{HashMap, HashSet};
 
 /// The nodes of one loop.
@@ -40,7 +39,7 @@ impl Frames {
             let node = &graph[id];
             let mut home = node.predecessors().find_map(|source| frames.home(source));
             if node.is(Flow::Enter) {
-                let name = node.attr("frame_name").and_then(Attr::string);
+                let name = node.operation().frame_name();
                 let inner = *by_name.entry((home, name)).or_insert_with(|| frames.open(home));
                 frames.all[inner].enters.push(id);
                 frames.homes.insert(id, inner);
@@ -139,10 +138,6 @@ pub(super) struct Loop {
 pub(super) const IRREGULAR_LOOP: Obstacle = "the loop is not of the form that tf.while_loop builds";
 pub(super) const PINNED: Obstacle = "an input or output lies inside";
 
-pub(super) fn is_invariant(node: &Node) -> bool {
-    node.is(Flow::Enter) && node.attr("is_constant").and_then(Attr::bool) == Some(true)
-}
-
 /// Whether the node is a `Merge` that a loop's variable comes round to.
 pub(super) fn closes_loop(graph: &Graph, id: NodeId) -> bool {
     graph[id].inputs().any(|input| graph.is_back_edge(input.node, id))
@@ -173,7 +168,8 @@ impl Loop {
         let merges = members.iter().copied().filter(|&id| closes_loop(graph, id));
         let variables = merges.map(|merge| Variable::parse(graph, merge)).collect::<Result<Vec<_>, _>>()?;
         let numbers: HashMap<Port, usize> = variables.iter().map(|it| it.merge.into()).zip(0..).collect();
-        let (invariants, firsts): (Vec<_>, Vec<_>) = enters.into_iter().partition(|&id| is_invariant(&graph[id]));
+        let (invariants, firsts): (Vec<_>, Vec<_>) =
+            enters.into_iter().partition(|&id| graph[id].operation().is_loop_invariant());
         let only_starts_variables = |&id: &NodeId| {
             let node = &graph[id];
             node.control_users().next().is_none() && node.uses().iter().all(|it| numbers.contains_key(&it.node.into()))
@@ -202,7 +198,7 @@ impl Variable {
     fn parse(graph: &Graph, merge: NodeId) -> Result<Self, Obstacle> {
         let [first, second] = graph[merge].exact_inputs().ok_or(IRREGULAR_LOOP)?.map(|port| port.node);
         let (enter, next) = if graph[first].is(Flow::Enter) { (first, second) } else { (second, first) };
-        let starts = graph[enter].is(Flow::Enter) && !is_invariant(&graph[enter]);
+        let starts = graph[enter].is(Flow::Enter) && !graph[enter].operation().is_loop_invariant();
         require(starts && graph[next].inputs().len() == 1 && graph[merge].control_count() == 0, IRREGULAR_LOOP)?;
         require(!graph[merge].operation().gives_ref(), "a reference to a variable goes round the loop")?;
         Ok(Self { enter, merge, next })

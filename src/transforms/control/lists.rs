@@ -4,33 +4,11 @@ mod contents;
 mod sizes;
 
 use crate::graph::{Node, Port};
-use crate::ops::Attr;
 use crate::ops::copy::zeros;
+use crate::ops::{Attr, Class};
 use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, Value, View};
 use crate::tensor::{DType, Shape, Tensor};
 use contents::{Contents, Item};
-
-/// The ops that read a list and give none.
-const READS: &[&str] = &[
-    "TensorListGetItem",
-    "TensorListStack",
-    "TensorListGather",
-    "TensorListConcat",
-    "TensorListConcatV2",
-    "TensorListLength",
-];
-
-/// The ops that give a list whose [`Contents`] can be followed.
-const WRITES: &[&str] = &[
-    "EmptyTensorList",
-    "TensorListReserve",
-    "TensorListFromTensor",
-    "TensorListScatter",
-    "TensorListScatterV2",
-    "TensorListScatterIntoExistingList",
-    "TensorListSetItem",
-    "TensorListPushBack",
-];
 
 /// Dissolving adds a node for each item that no op of its own has written. Past this many, the list is cheaper.
 const MOST_UNWRITTEN: usize = 256;
@@ -43,7 +21,10 @@ pub(crate) fn rules() -> [Rule<'static>; 3] {
 }
 
 pub(super) fn dissolving_rules() -> [Rule<'static>; 2] {
-    [Rule::new("list reads", Pattern::ops(READS), dissolve), Rule::new("lists", Pattern::ops(WRITES), drop_unread)]
+    [
+        Rule::new("list reads", Pattern::class(Class::ReadsList), dissolve),
+        Rule::new("lists", Pattern::class(Class::FillsList), drop_unread),
+    ]
 }
 
 /// A list that nothing reads any more may still be waited for, since it came after an effect or in a branch.

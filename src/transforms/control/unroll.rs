@@ -6,7 +6,7 @@ mod functions;
 
 use super::{Obstacle, lists, require};
 use crate::graph::{Flow, Graph, Library, Node, NodeId};
-use crate::ops::{Attr, Control};
+use crate::ops::{Attr, Class, Control};
 use crate::pattern::{OrSkip, Pattern, Rewrite, Rule, settle, sweep};
 use crate::support::HashSet;
 use crate::tensor::DType;
@@ -102,7 +102,7 @@ fn unroll_body(graph: &mut Graph, budget: &mut Budget) -> Round {
 fn tidy(graph: &mut Graph, round: &Round) -> Result<()> {
     let joint = Rule::new("passes", Pattern::any(), |view, found| {
         let (id, node) = (found.root(), &view[found.root()]);
-        if matches!(node.op(), "Identity" | "IdentityN") {
+        if node.is_a(Class::Identity) {
             let passes_list = || view.dtype(id.into()) == Some(DType::VARIANT);
             (round.edited.contains(&id) || id.index() >= round.first_added || passes_list()).or_skip()?;
             return Ok(Rewrite::forward_each(id, node.inputs().map(|input| Some(input.into()))));

@@ -1,5 +1,5 @@
-use crate::graph::{Flow, Graph, Node};
-use crate::ops::Attr;
+use crate::graph::{Graph, Node};
+use crate::ops::{Attr, Class};
 use crate::support::IndexSet;
 use crate::transforms::{Args, Transform};
 use crate::{Log, Result};
@@ -20,7 +20,8 @@ fn short_name(number: usize) -> String {
 
 /// Whether a session, a checkpoint or another node finds this node's state by the node's name.
 pub(crate) fn names_its_state(node: &Node) -> bool {
-    matches!(node.op(), "Variable" | "VariableV2" | "VarHandleOp" | "TemporaryVariable")
+    node.is_variable()
+        || node.is_a(Class::RefVariable)
         || node.attr("use_node_name_sharing").and_then(Attr::bool) == Some(true)
 }
 
@@ -30,7 +31,7 @@ fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
     let mut names = (0..).map(short_name);
     graph.edit_each_node(|body, id| {
         let node = &body[id];
-        if let Some(frame) = node.attr("frame_name").and_then(Attr::string).filter(|_| node.is(Flow::Enter)) {
+        if let Some(frame) = node.operation().frame_name() {
             let number = frames.insert_full(frame.to_owned()).0;
             body.operation_mut(id).attrs_mut().set("frame_name", short_name(number).as_str());
         }

@@ -1,9 +1,10 @@
 use crate::graph::Graph;
+use crate::ops::{Flow, Operation};
 use crate::pattern::{OrSkip, Pattern, Rewrite, Rule, Skip, apply_rules};
 use crate::support::HashSet;
 use crate::transforms::cleanup::fold_constants::clear_output_shapes;
 use crate::transforms::cleanup::fold_switches;
-use crate::transforms::cleanup::remove_pass_through::PASS_THROUGH;
+use crate::transforms::cleanup::remove_pass_through::is_pass_through;
 use crate::transforms::{Args, Kind, Param, Transform};
 use crate::{Log, Result};
 
@@ -18,10 +19,9 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     Param::new("max_inputs", Kind::Count, "Leave nodes that have more data inputs than this.").default("1"),
 ]);
 
-const BRANCHING: [&str; 5] = ["Switch", "RefSwitch", "_SwitchN", "Merge", "RefMerge"];
-
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
-    let (branching, ops): (HashSet<_>, HashSet<_>) = args.all("op").partition(|op| BRANCHING.contains(op));
+    let is_branching = |op: &&str| matches!(Operation::new(op).flow(), Some(Flow::Switch | Flow::Merge));
+    let (branching, ops): (HashSet<_>, HashSet<_>) = args.all("op").partition(is_branching);
     let max_inputs: usize = args.get("max_inputs")?;
     if !branching.is_empty() {
         fold_switches::resolve(graph, log)?;
@@ -55,7 +55,7 @@ fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     });
     let revision = graph.revision();
     apply_rules(graph, &[rule], log)?;
-    let may_reshape = graph.revision() != revision && ops.iter().any(|op| !PASS_THROUGH.contains(op));
+    let may_reshape = graph.revision() != revision && ops.iter().any(|op| !is_pass_through(&Operation::new(op)));
     if may_reshape { clear_output_shapes(graph) } else { Ok(()) }
 }
 

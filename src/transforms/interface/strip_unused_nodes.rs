@@ -1,6 +1,6 @@
 use crate::analysis::Analysis;
 use crate::graph::{Graph, NodeId, Port};
-use crate::ops::{Fact, Operation};
+use crate::ops::{Class, Fact, Operation};
 use crate::support::{HashMap, IndexSet};
 use crate::tensor::{DType, Shape};
 use crate::transforms::cleanup::fold_constants::clear_output_shapes;
@@ -50,7 +50,7 @@ pub(super) fn cut_at(graph: &mut Graph, id: NodeId) -> Result<()> {
 
 /// The fed nodes that can give way to placeholders: those whose other outputs no one needs.
 fn cuttable(graph: &Graph, log: &mut Log) -> IndexSet<NodeId> {
-    let is_placeholder = |id: NodeId| matches!(graph[id].op(), "Placeholder" | "PlaceholderV2");
+    let is_placeholder = |id: NodeId| graph[id].is_a(Class::NeedsFeed);
     let is_bundle = |id: NodeId| graph[id].op() == "IdentityN" && graph[id].predecessors().all(is_placeholder);
     let fed = graph.inputs().iter().map(|port| port.node);
     let mut cuts: IndexSet<_> =

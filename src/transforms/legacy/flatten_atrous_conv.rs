@@ -49,7 +49,8 @@ fn flatten(view: View, found: &Match) -> Result<Rewrite, Skip> {
     let rates = block(view, found.port("block")).or_keep("its block is not a constant of two sizes")?;
     Skip::unless(block(view, found.port("block_back")) == Some(rates), "its two blocks differ")?;
     let filter = view.constant(found.port("filter")).or_keep("its filter is not constant; run fold_constants first")?;
-    let taps = <[usize; 4]>::try_from(filter.dims()).ok().filter(|_| !filter.is_empty()).or_keep("it has no filter")?;
+    Skip::unless(!filter.is_empty(), "it has no filter")?;
+    let taps = <[usize; 4]>::try_from(filter.dims()).ok().or_keep("it has no filter")?;
     let net = net_padding(view, found.port("paddings"), found.port("crops"), 2);
     let net = net.or_keep("its padding depends on the image's size; run set_input_shape first")?;
     let filter = spread(&filter, taps, rates)?;

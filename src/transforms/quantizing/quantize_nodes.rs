@@ -54,7 +54,8 @@ fn range_argument(args: &Args, stem: &str) -> Result<Option<Range>> {
 /// The range that a fake quantization rounds to, moved as it moves it so that zero is a level.
 fn trained_range(view: View, id: NodeId) -> Result<Range, Skip> {
     let node = &view[id];
-    let [_, bounds @ ..] = node.exact_inputs::<3>().filter(|_| node.op() == "FakeQuantWithMinMaxVars").or_skip()?;
+    (node.op() == "FakeQuantWithMinMaxVars").or_skip()?;
+    let [_, bounds @ ..] = node.exact_inputs::<3>().or_skip()?;
     let is_full_byte = node.attr("num_bits").and_then(Attr::int) == Some(8)
         && node.attr("narrow_range").and_then(Attr::bool) == Some(false);
     Skip::unless(is_full_byte, "it does not have 256 levels")?;
@@ -151,7 +152,9 @@ fn quantize_body(body: &mut Graph, args: &Args, fallback: Option<Range>, log: &m
                 Ok(Rewrite::replace(id, dequantize(outputs(levels))))
             }
             Treatment::Compute(kernel, range) => compute(&mut editor, &mut operands, id, kernel, range).inspect(|_| {
-                already_rounded.extend(sole_receiver(editor.view(), id).filter(|_| kernel.wide_output.is_some()));
+                if kernel.wide_output.is_some() {
+                    already_rounded.extend(sole_receiver(editor.view(), id));
+                }
             }),
         };
         let name = editor.graph[id].name().to_owned();

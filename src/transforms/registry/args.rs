@@ -118,7 +118,8 @@ pub struct Args {
 impl Args {
     pub(crate) fn new(params: &[Param], mut values: Vec<(&'static str, String)>) -> Self {
         for param in params.iter().chain([&Param::IGNORE_ERRORS]) {
-            if let Some(default) = param.default.filter(|_| values.iter().all(|(name, _)| *name != param.name)) {
+            let is_given = values.iter().any(|(name, _)| *name == param.name);
+            if !is_given && let Some(default) = param.default {
                 values.push((param.name, default.to_owned()));
             }
         }

@@ -2,13 +2,10 @@
 
 use super::joining::{Operand, join};
 use crate::graph::{Node, NodeId, Port};
-use crate::ops::{Attr, channels_first};
+use crate::ops::{Attr, Class, DataFormat, channels_first};
 use crate::pattern::{OrSkip, Skip, View};
 use crate::tensor::{Constant, DType, Tensor};
 
-pub(crate) const BATCH_NORMS: [&str; 4] =
-    ["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "BatchNormWithGlobalNormalization"];
-pub(crate) const ARITHMETIC: [&str; 8] = ["Mul", "RealDiv", "Div", "Add", "AddV2", "Sub", "BiasAdd", "BiasAddV1"];
 /// A constant with more elements than this is not one per channel, and may be too large to expand.
 const MOST_CHANNELS: usize = 1 << 20;
 const NOT_FINITE: &str = "its constants hold an infinity or a NaN";
@@ -28,12 +25,11 @@ impl Affine {
     /// The node as an affine function of one of its inputs, if it is one.
     pub fn of(view: View, id: NodeId) -> Result<(Port, Self), Skip> {
         let node = view.producer(id.into()).or_skip()?;
-        let (x, affine) = match node.op() {
-            op if BATCH_NORMS.contains(&op) => Self::of_batch_norm(view, id)?,
-            op if ARITHMETIC.contains(&op) => {
-                Self::of_arithmetic(view, node, channels_first(node.operation())?).or_skip()?
-            }
-            _ => return Err(Skip::SILENTLY),
+        let (x, affine) = if node.is_a(Class::BatchNorm) {
+            Self::of_batch_norm(view, id)?
+        } else {
+            node.is_a(Class::ScalesOrShifts).or_skip()?;
+            Self::of_arithmetic(view, node, channels_first(node.operation())?).or_skip()?
         };
         Skip::unless(affine.is_finite(), NOT_FINITE)?;
         Ok((x, affine))
@@ -59,7 +55,7 @@ impl Affine {
         let (scale, shift) = match (node.op(), is_right) {
             ("Mul", _) => (values, zeros),
             ("RealDiv" | "Div", true) => (values.iter().map(|value| value.recip()).collect(), zeros),
-            ("Add" | "AddV2", _) | ("BiasAdd" | "BiasAddV1", true) => (ones, values),
+            _ if node.is_a(Class::Adds) || (node.is_a(Class::AddsBias) && is_right) => (ones, values),
             ("Sub", true) => (ones, values.iter().map(|value| -value).collect()),
             ("Sub", false) => (vec![-1.0; values.len()], values),
             _ => return None,
@@ -71,7 +67,7 @@ impl Affine {
         let node = &view[id];
         let flag = |name| node.attr(name).and_then(Attr::bool);
         let [x, a, b, c, d] = node.exact_inputs().or_skip()?;
-        let (statistics, epsilon, has_scale) = if node.op().starts_with("Fused") {
+        let (statistics, epsilon, has_scale) = if node.is_a(Class::FusedBatchNorm) {
             Skip::unless(flag("is_training") == Some(false), "is_training is true")?;
             ([a, b, c, d], "epsilon", true)
         } else {
@@ -86,8 +82,8 @@ impl Affine {
             [&beta, &mean, &variance].iter().all(|it| it.len() == gamma.len()),
             "its statistics differ in length",
         )?;
-        let format = node.attr("data_format").and_then(Attr::string).unwrap_or_default();
-        let axes_after = if channels_first(node.operation())? { format.len() - 2 } else { 0 };
+        let format = DataFormat::of(node.operation())?;
+        let axes_after = if format.channels_first { format.spatial_rank } else { 0 };
         let (trailing, rank) = ((gamma.len() > 1).then_some(axes_after), axes_after + 1);
 
         let per_deviation: Vec<_> = variance.iter().map(|variance| (variance + epsilon).sqrt().recip()).collect();
@@ -128,6 +124,16 @@ impl Affine {
         }
         Ok(Tensor::from_f64s(dtype, &dims, values)?)
     }
+}
+
+/// Whether the node may be the scale of a batch norm, in any spelling.
+pub(crate) fn may_scale(node: &Node) -> bool {
+    node.is_a(Class::BatchNorm) || matches!(node.op(), "Mul" | "RealDiv")
+}
+
+/// Whether the node is such as stands between a layer and that scale.
+pub(crate) fn at_most_shifts(node: &Node) -> bool {
+    node.is_a(Class::Adds) || matches!(node.op(), "Identity" | "BiasAdd" | "Sub")
 }
 
 /// The elements of a constant that varies along one axis at most.

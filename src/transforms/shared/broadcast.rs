@@ -1,7 +1,7 @@
 //! Proves that broadcasting one tensor against another leaves that other's shape as it is.
 
 use crate::graph::{Node, Port};
-use crate::ops::{Size, Sizes};
+use crate::ops::{Class, Size, Sizes};
 use crate::pattern::View;
 
 /// How far back shapes are traced. Dropout's mask is six ops from the tensor whose shape it has.
@@ -19,7 +19,9 @@ fn is_made_from_parts(view: View, other: Port, target: Port) -> bool {
     let mut contained = vec![target];
     for next in 0..MOST_VISITED {
         let Some(&port) = contained.get(next) else { break };
-        contained.extend(view.producer(port).filter(|node| is_element_wise(node)).into_iter().flat_map(Node::inputs));
+        contained.extend(
+            view.producer(port).filter(|node| node.is_a(Class::ElementWise)).into_iter().flat_map(Node::inputs),
+        );
     }
     let mut pending = vec![(other, 0)];
     for _ in 0..MOST_VISITED {
@@ -27,7 +29,10 @@ fn is_made_from_parts(view: View, other: Port, target: Port) -> bool {
         if contained.contains(&port) || view.shape(port).rank() == Some(0) {
             continue;
         }
-        match view.producer(port).filter(|_| depth < DEEPEST).and_then(|node| shape_sources(view, node)) {
+        if depth >= DEEPEST {
+            return false;
+        }
+        match view.producer(port).and_then(|node| shape_sources(view, node)) {
             Some(sources) => pending.extend(sources.into_iter().map(|source| (source, depth + 1))),
             None => return false,
         }
@@ -53,39 +58,8 @@ fn sizes_fit(other: &Sizes, target: &Sizes) -> bool {
 
 /// The tensors whose shapes, broadcast together, are the shape of this node's result.
 fn shape_sources(view: View, node: &Node) -> Option<Vec<Port>> {
-    if matches!(
-        node.op(),
-        "RandomUniform" | "RandomStandardNormal" | "StatelessRandomUniform" | "StatelessRandomUniformV2" | "Fill"
-    ) {
+    if node.is_a(Class::ShapedByInput) {
         return Some(vec![view.producer(node.input(0)?).filter(|shape| shape.op() == "Shape")?.input(0)?]);
     }
-    is_element_wise(node).then(|| node.inputs().collect())
-}
-
-fn is_element_wise(node: &Node) -> bool {
-    const OPS: &[&str] = &[
-        "Add",
-        "AddV2",
-        "Sub",
-        "Mul",
-        "Div",
-        "RealDiv",
-        "Maximum",
-        "Minimum",
-        "Greater",
-        "GreaterEqual",
-        "Less",
-        "LessEqual",
-        "SelectV2",
-        "Cast",
-        "Floor",
-        "Identity",
-        "Neg",
-        "OnesLike",
-        "ZerosLike",
-        "Relu",
-        "Sigmoid",
-        "Tanh",
-    ];
-    OPS.contains(&node.op())
+    node.is_a(Class::ElementWise).then(|| node.inputs().collect())
 }

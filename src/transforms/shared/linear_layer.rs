@@ -3,7 +3,7 @@
 use super::affine::Affine;
 use super::joining::Range;
 use crate::graph::{Node, Port};
-use crate::ops::{Attr, channels_first};
+use crate::ops::{Attr, Class, channels_first};
 use crate::pattern::{NewNode, OrSkip, Skip, Value, View};
 use crate::tensor::{Constant, DType, Tensor};
 
@@ -26,19 +26,11 @@ pub(crate) struct LinearLayer<'a> {
 }
 
 impl<'a> LinearLayer<'a> {
-    pub const OPS: [&'static str; 9] = [
-        "Conv2D",
-        "Conv3D",
-        "DepthwiseConv2dNative",
-        "Conv2DBackpropInput",
-        "Conv3DBackpropInputV2",
-        "MatMul",
-        "BatchMatMul",
-        "BatchMatMulV2",
-        "BatchMatMulV3",
-    ];
+    pub fn is_one(node: &Node) -> bool {
+        node.is_a(Class::Convolution) || node.is_a(Class::TransposedConvolution) || node.is_a(Class::MatrixProduct)
+    }
 
-    /// The layer that gives `output`, whose op is one of [`Self::OPS`].
+    /// The layer that gives `output`, whose node must pass [`Self::is_one`].
     pub fn giving(view: View<'a>, output: Port) -> Result<Self, Skip> {
         let node = view.producer(output).or_skip()?;
         let weights = node.input(WEIGHTS_INPUT).or_skip()?;
@@ -48,7 +40,7 @@ impl<'a> LinearLayer<'a> {
             ["transpose_b", "adj_y"].iter().any(|name| node.attr(name).and_then(Attr::bool) == Some(true));
         let (channels, run) = match node.op() {
             "DepthwiseConv2dNative" => (before_last.saturating_mul(last), 1),
-            op if is_transposed || op.contains("BackpropInput") => (before_last, last),
+            _ if is_transposed || node.is_a(Class::TransposedConvolution) => (before_last, last),
             _ => (last, 1),
         };
         let trailing = if channels_first(node.operation())? { sizes.len() - 2 } else { 0 };

@@ -2,7 +2,7 @@
 //! amount is not known, but it can be shown to cancel.
 
 use crate::graph::Port;
-use crate::ops::Attr;
+use crate::ops::{Attr, Class};
 use crate::pattern::View;
 
 /// TensorFlow's own arithmetic is half as long.
@@ -46,11 +46,14 @@ fn source(view: View, (port, index): Element, known: &dyn Fn(Element) -> Option<
         "ConcatV2" if view.fact(node.inputs().next_back()?).int() == Some(0) => among(&mut node.inputs()),
         "StridedSlice" if ["begin_mask", "ellipsis_mask", "new_axis_mask"].into_iter().all(is_zero) => {
             let [whole, begin, _, stride] = node.exact_inputs()?;
-            let first = usize::try_from(view.fact(begin).int()?).ok().filter(|_| view.fact(stride).int() == Some(1))?;
+            if view.fact(stride).int() != Some(1) {
+                return None;
+            }
+            let first = usize::try_from(view.fact(begin).int()?).ok()?;
             let row_len = len(whole)?.checked_div(view.shape(whole).dim(0)?)?;
             Some(((whole, first.checked_mul(row_len)?.checked_add(index)?), 0))
         }
-        "Add" | "AddV2" => {
+        _ if node.is_a(Class::Adds) => {
             let [a, b] = node.exact_inputs().filter(|inputs| inputs.iter().all(|&it| len(it) == len(port)))?;
             [(a, b), (b, a)].into_iter().find_map(|(open, fixed)| Some(((open, index), known((fixed, index))?)))
         }
@@ -62,8 +65,10 @@ fn source(view: View, (port, index): Element, known: &dyn Fn(Element) -> Option<
 pub(crate) fn net_padding(view: View, paddings: Port, crops: Port, axes: usize) -> Option<Vec<i64>> {
     let difference = |index| {
         let ((padded, with), (cropped, without)) = (trace(view, (paddings, index))?, trace(view, (crops, index))?);
-        padded.checked_sub(cropped).filter(|_| with == without)
+        if with == without { padded.checked_sub(cropped) } else { None }
     };
-    [paddings, crops].iter().all(|&port| view.shape(port).element_count() == Some(2 * axes)).then_some(())?;
+    if [paddings, crops].iter().any(|&port| view.shape(port).element_count() != Some(2 * axes)) {
+        return None;
+    }
     (0..2 * axes).map(difference).collect()
 }

@@ -5,17 +5,17 @@ use bytes::Bytes;
 use crate::analysis::through_identities;
 use crate::graph::{Graph, Node, NodeId, Port, Use};
 use crate::interpreter::evaluate;
-use crate::ops::Operation;
+use crate::ops::{Class, Operation};
 use crate::support::{HashMap, HashSet, IndexMap};
 use crate::tensor::{DType, Tensor};
 use crate::{Error, Log, Result};
 
 pub(crate) fn is_fixed_table(node: &Node) -> bool {
-    matches!(node.op(), "HashTable" | "HashTableV2")
+    node.is_a(Class::FixedTable)
 }
 
 pub(crate) fn is_table_initializer(node: &Node) -> bool {
-    node.op().starts_with("InitializeTable") || node.op().starts_with("LookupTableImport")
+    node.is_a(Class::FillsTable)
 }
 
 /// A read-only table, and the nodes that receive its handle.
@@ -67,7 +67,7 @@ pub(crate) fn keep_initializers(graph: &mut Graph, log: &mut Log) -> Result<()> 
     let (mut filled, mut left_empty) = (Vec::new(), Vec::new());
     for table in tables.iter().filter(|table| !table.initializers.iter().any(|id| is_needed[id.index()])) {
         // The user feeds a placeholder behind it once, and would have to from now on.
-        let is_open = |id: NodeId| graph[id].is_placeholder() && graph[id].input(0).is_none() && !graph[id].is_fed();
+        let is_open = |id: NodeId| graph[id].is_a(Class::NeedsFeed) && !graph[id].is_fed();
         match table.initializer().filter(|&it| !needed_by(graph, it).into_iter().any(is_open)) {
             Some(initializer) => {
                 table.fill_before_use(graph, initializer);

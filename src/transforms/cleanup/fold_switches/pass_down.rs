@@ -2,7 +2,7 @@
 
 use crate::analysis::Analysis;
 use crate::graph::{Flow, Function, Graph, Library, Node, NodeId, Port};
-use crate::ops::{Control, Operation};
+use crate::ops::{Class, Control, Operation};
 use crate::support::HashMap;
 use crate::tensor::{Constant, DType};
 
@@ -68,7 +68,7 @@ fn with_flags(
         }
     }
     let may_branch =
-        |node: &Node| node.is(Flow::Switch) || super::SELECTING.contains(&node.op()) || library.control(node).is_some();
+        |node: &Node| node.is(Flow::Switch) || node.is_a(Class::Selects) || library.control(node).is_some();
     if known.is_empty() || function.is_template() || !body.nodes().any(|(_, node)| may_branch(node)) {
         return None;
     }

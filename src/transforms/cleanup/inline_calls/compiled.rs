@@ -6,7 +6,7 @@
 use crate::Log;
 use crate::analysis::Analysis;
 use crate::graph::{Graph, Node, NodeId};
-use crate::ops::{Attr, Impact, Operation};
+use crate::ops::{Attr, Impact, Operation, channels_first};
 use crate::pattern::{OrSkip, Skip, View, sweep};
 use crate::tensor::DType;
 use crate::transforms::shared::linear_layer::Grouping;
@@ -66,12 +66,12 @@ fn has_ordinary_kernel(view: View, node: &Node) -> bool {
     }
     let dtypes = operation.input_dtypes().into_iter().chain(operation.output_dtypes()).flatten();
     let has_common_types = dtypes.flatten().all(|dtype| COMMON_TYPES.contains(&dtype));
-    let is_channels_first = node.attr("data_format").and_then(Attr::string).is_some_and(|it| it.starts_with("NC"));
+    let is_channels_last = channels_first(operation) == Ok(false);
     let fits_kernel = match node.attr("dilations").and_then(Attr::ints) {
         Some(dilations) => is_ordinary_convolution(view, node, &dilations),
         None => true,
     };
-    operation.is_pure() && operation.has_kernel() && has_common_types && !is_channels_first && fits_kernel
+    operation.is_pure() && operation.has_kernel() && has_common_types && is_channels_last && fits_kernel
 }
 
 fn is_ordinary_convolution(view: View, node: &Node, dilations: &[i64]) -> bool {

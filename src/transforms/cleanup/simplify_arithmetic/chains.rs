@@ -1,9 +1,10 @@
 //! Arithmetic with constants.
 
 use crate::graph::{Node, Port};
+use crate::ops::Class;
 use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, Value, View};
 use crate::tensor::DType;
-use crate::transforms::shared::affine::{ARITHMETIC, Affine};
+use crate::transforms::shared::affine::Affine;
 use crate::transforms::shared::broadcast::fits_into;
 use crate::transforms::shared::joining::{Operand, join};
 
@@ -15,9 +16,9 @@ fn neutral_pair(view: View, node: &Node) -> Option<(Port, Port)> {
     let [left, right] = node.exact_inputs()?;
     let (neutral, commutes) = match node.op() {
         "Mul" => (1.0, true),
-        "Add" | "AddV2" => (0.0, true),
+        _ if node.is_a(Class::Adds) => (0.0, true),
         "RealDiv" | "Div" => (1.0, false),
-        "Sub" | "BiasAdd" | "BiasAddV1" => (0.0, false),
+        op if op == "Sub" || node.is_a(Class::AddsBias) => (0.0, false),
         _ => return None,
     };
     let is_neutral = |port| view.uniform(port) == Some(neutral);
@@ -34,20 +35,17 @@ pub(in crate::transforms) fn without_neutral_operand(view: View, port: Port) -> 
 }
 
 pub(super) fn neutral_operand() -> Rule<'static> {
-    Rule::new("neutral operations", Pattern::ops(&ARITHMETIC), |view, found| {
+    Rule::new("neutral operations", Pattern::class(Class::ScalesOrShifts), |view, found| {
         let node = &view[found.root()];
         let (x, constant) = neutral_pair(view, node).or_skip()?;
-        Skip::unless(
-            node.op().starts_with("BiasAdd") || fits_into(view, constant, x),
-            "the constant may widen the result",
-        )?;
+        Skip::unless(node.is_a(Class::AddsBias) || fits_into(view, constant, x), "the constant may widen the result")?;
         Ok(Rewrite::forward(found.root(), x))
     })
 }
 
 /// Any chain of multiplies, divides, adds and subtracts by constants is one multiply and one add.
 pub(super) fn constant_chain() -> Rule<'static> {
-    let link = || Pattern::ops(&ARITHMETIC);
+    let link = || Pattern::class(Class::ScalesOrShifts);
     Rule::new("chains of arithmetic", link().commutative(link().single_use(), Pattern::constant()), join_chain)
 }
 
@@ -57,7 +55,7 @@ fn join_chain(view: View, found: &Match) -> Result<Rewrite, Skip> {
     let (mut x, mut affine) = Affine::of(view, found.root())?;
     let mut is_modern = view[found.root()].op() == "AddV2";
     for length in 2..=LONGEST_CHAIN {
-        (view.is_single_use(x.node) && ARITHMETIC.contains(&view[x.node].op())).or_skip()?;
+        (view.is_single_use(x.node) && view[x.node].is_a(Class::ScalesOrShifts)).or_skip()?;
         is_modern |= view[x.node].op() == "AddV2";
         let (earlier, inner) = Affine::of(view, x.node)?;
         (x, affine) = (earlier, join(&affine, &inner, dtype, Operand::Any)?);

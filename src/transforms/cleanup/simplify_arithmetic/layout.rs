@@ -1,12 +1,11 @@
 //! Reshapes, transposes and joins.
 
 use crate::graph::{Node, Port};
-use crate::ops::{Size, Sizes};
+use crate::ops::{Class, Size, Sizes};
 use crate::pattern::{NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View};
 use crate::tensor::Tensor;
 
 /// The ops that change a tensor's shape and leave its elements in order.
-pub(in crate::transforms) const RESHAPES: [&str; 3] = ["Reshape", "Squeeze", "ExpandDims"];
 const LONGEST_CHAIN: usize = 4;
 
 /// Whether two tensors with the same number of elements must have the same shape.
@@ -32,9 +31,9 @@ fn may_read_input_shape(view: View, x: Port, target: Port) -> bool {
 
 /// A reshape, or a row of them, that ends in the shape it began with.
 pub(super) fn idle_reshape() -> Rule<'static> {
-    Rule::new("reshapes", Pattern::ops(&RESHAPES), |view, found| {
+    Rule::new("reshapes", Pattern::class(Class::Reshapes), |view, found| {
         let shape = view.sizes(found.root().into());
-        let earlier = |&port: &_| view.producer(port).filter(|node| RESHAPES.contains(&node.op()))?.input(0);
+        let earlier = |&port: &_| view.producer(port).filter(|node| node.is_a(Class::Reshapes))?.input(0);
         let mut chain = std::iter::successors(view[found.root()].input(0), earlier).take(LONGEST_CHAIN);
         Ok(Rewrite::forward(found.root(), chain.find(|&port| must_agree(&view.sizes(port), &shape)).or_skip()?))
     })
@@ -42,7 +41,7 @@ pub(super) fn idle_reshape() -> Rule<'static> {
 
 /// A `Reshape` seldom cares what shape its input had.
 pub(super) fn reshape_chain() -> Rule<'static> {
-    let inputs = [Pattern::ops(&RESHAPES).single_use().capture("inner"), Pattern::any().capture("target")];
+    let inputs = [Pattern::class(Class::Reshapes).single_use().capture("inner"), Pattern::any().capture("target")];
     Rule::new("reshapes", Pattern::op("Reshape").inputs(inputs), |view, found| {
         let inner = &view[found.node("inner")];
         let x = inner.input(0).or_skip()?;

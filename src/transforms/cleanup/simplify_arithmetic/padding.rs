@@ -1,4 +1,4 @@
-use crate::ops::{Padding, Slide, Window};
+use crate::ops::{Class, Padding, Slide, Window};
 use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View};
 use crate::tensor::Shape;
 
@@ -16,7 +16,7 @@ pub(super) fn empty_pad() -> Rule<'static> {
 }
 
 pub(super) fn pad_into_same() -> Rule<'static> {
-    let convolution = Pattern::ops(&["Conv2D", "Conv3D", "DepthwiseConv2dNative"]);
+    let convolution = Pattern::class(Class::Convolution);
     Rule::new(
         "pads before convolutions",
         convolution.inputs([zero_pad(), Pattern::any().capture("filter")]),

@@ -7,7 +7,6 @@ use crate::graph::{Flow, Graph, NodeId, Port};
 use crate::ops::Chooser;
 use crate::support::{HashMap, limits};
 use crate::tensor::{DType, Tensor};
-use crate::transforms::control::frames::is_invariant;
 
 /// Nothing this deep can be raised, and stopping here keeps the search for an ancestor short.
 const DEEPEST: usize = 2 * limits::NESTING;
@@ -157,7 +156,7 @@ impl Regions {
     pub fn place(&mut self, graph: &Graph, id: NodeId, region: Region) {
         self.homes.insert(id, region);
         let node = &graph[id];
-        let passes_on = node.op() == "Identity" || node.is(Flow::Switch) || is_invariant(node);
+        let passes_on = node.operation().is_steady_carrier();
         if let Some(input) = node.input(0)
             && passes_on
             && !node.is_fed()

@@ -7,7 +7,7 @@ use super::count::{self, Part};
 use super::{Budget, Round, STATEFUL_CONDITION, check_copyable};
 use crate::analysis::Analysis;
 use crate::graph::{Flow, Graph, NodeId, Port};
-use crate::ops::{Attr, Operation};
+use crate::ops::Operation;
 use crate::pattern::View;
 use crate::support::{HashMap, HashSet, IndexSet};
 use crate::transforms::control::frames::{Frames, IRREGULAR_LOOP, Loop};
@@ -255,7 +255,7 @@ fn copy_pass(graph: &mut Graph, pass: &IndexSet<NodeId>, step: usize) -> HashMap
         let copy = graph.add_copy(&format!("{}/step_{step}", node.name()), &node);
         let attrs = graph.operation_mut(copy).attrs_mut();
         attrs.remove("_class");
-        if let (Some(Flow::Enter), Some(frame)) = (node.flow(), node.attr("frame_name").and_then(Attr::string)) {
+        if let Some(frame) = node.operation().frame_name() {
             attrs.set("frame_name", format!("{frame}/copy_{copy_number}").as_str());
         }
         copies.insert(id, copy);

@@ -26,7 +26,7 @@ fn dequantized_from(view: View, port: Port) -> Option<Quantized> {
     let fits = node.op() == "Dequantize"
         && node.attr("T")?.dtype() == Some(DType::QUINT8)
         && node.attr("mode").and_then(Attr::string) == Some("MIN_FIRST");
-    node.exact_inputs().filter(|_| fits)
+    if fits { node.exact_inputs() } else { None }
 }
 
 #[derive(Default)]
@@ -66,7 +66,7 @@ fn add_quantized(editor: &mut Editor, port: Port) -> Result<Quantized, Skip> {
         }
         Port::from(id)
     };
-    if let Some((weights, _)) = weights.filter(|_| !is_in_loop) {
+    if !is_in_loop && let Some((weights, _)) = weights {
         return Ok(weights.parts().map(|(part, value)| add(part, Operation::constant(value), &[])));
     }
     let [flat, axis] = [("reshape_dims", -1_i32), ("reduction_dims", 0)]
