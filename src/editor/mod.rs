@@ -134,7 +134,10 @@ impl<'g> Editor<'g> {
     /// Makes the node an `Identity` or `IdentityN` of the values, then goes round it if that is safe.
     fn forward(&mut self, id: NodeId, values: Vec<Option<Value>>) -> Result<(), Skip> {
         let node = &self.graph[id];
-        let is_input = |(value, input): (&Option<Value>, Port)| matches!(value, Some(Value(Origin::Existing(port))) if *port == input);
+        let is_input = |(value, input): (&Option<Value>, Port)| match value {
+            Some(Value(Origin::Existing(port))) => *port == input,
+            _ => false,
+        };
         let passes_on = values.len() == node.inputs().len() && values.iter().zip(node.inputs()).all(is_input);
         let is_holder = node.is_a(Class::Identity) || matches!(node.op(), "RefIdentity" | "NoOp");
         if passes_on && is_holder {

@@ -1,7 +1,7 @@
 //! Finds TensorFlow 1's loops, and takes each apart.
 
 use super::{Obstacle, require};
-use crate::graph::{Flow, Graph, Node, NodeId, Port};
+use crate::graph::{Flow, Graph, NodeId, Port};
 use crate::support::{HashMap, HashSet};
 
 /// The nodes of one loop.

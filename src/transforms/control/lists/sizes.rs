@@ -1,8 +1,7 @@
 //! Writes the sizes that are known into a list's ops. TFLite's converter takes no list whose items' shape is open.
 
-use super::READS;
 use crate::graph::{Graph, NodeId, Port};
-use crate::ops::{Attr, Control};
+use crate::ops::{Attr, Class, Control};
 use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, Value, View};
 use crate::tensor::{DType, Shape, Tensor};
 
@@ -66,7 +65,7 @@ fn shape_of_later_items(view: View, creation: NodeId) -> Option<Shape> {
 }
 
 fn reads(graph: &Graph, reader: NodeId) -> bool {
-    READS.contains(&graph[reader].op())
+    graph[reader].is_a(Class::ReadsList)
 }
 
 fn is_only_read(graph: &Graph, list: Port) -> bool {

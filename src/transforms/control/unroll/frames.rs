@@ -6,7 +6,7 @@
 use super::count::{self, Part};
 use super::{Budget, Round, STATEFUL_CONDITION, check_copyable};
 use crate::analysis::Analysis;
-use crate::graph::{Flow, Graph, NodeId, Port};
+use crate::graph::{Graph, NodeId, Port};
 use crate::ops::Operation;
 use crate::pattern::View;
 use crate::support::{HashMap, HashSet, IndexSet};
