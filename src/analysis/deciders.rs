@@ -70,7 +70,9 @@ pub(crate) fn deciders(graph: &Graph) -> Vec<Decider> {
             flags.extend(memo.known(input.node)??);
             flags.sort_unstable();
             flags.dedup();
-            (flags.len() <= MOST_FLAGS).then_some(())?;
+            if flags.len() > MOST_FLAGS {
+                return None;
+            }
         }
         Some(flags)
     };
@@ -79,7 +81,11 @@ pub(crate) fn deciders(graph: &Graph) -> Vec<Decider> {
         let Some(predicate) = predicate(node) else { continue };
         for flag in memo.get(graph, predicate.node, Edges::Data, flags_of).unwrap_or_default() {
             let decider = found.entry(flag).or_insert(Decider { node: flag, switches: 0, conditionals: 0 });
-            *(if node.is(Flow::Switch) { &mut decider.switches } else { &mut decider.conditionals }) += 1;
+            if node.is(Flow::Switch) {
+                decider.switches += 1;
+            } else {
+                decider.conditionals += 1;
+            }
         }
     }
     let mut found: Vec<_> = found.into_values().collect();

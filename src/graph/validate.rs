@@ -24,7 +24,9 @@ impl Graph {
         let mut problems = self.problems();
         let unlisted = problems.len().saturating_sub(MOST_LISTED);
         problems.truncate(MOST_LISTED);
-        problems.extend((unlisted > 0).then(|| format!("and {unlisted} more, which `summarize_graph` lists")));
+        if unlisted > 0 {
+            problems.push(format!("and {unlisted} more, which `summarize_graph` lists"));
+        }
         match problems.as_slice() {
             [] => Ok(()),
             [only] => Err(Error::Graph(only.clone())),
@@ -47,7 +49,9 @@ impl Graph {
 
     fn describe_cycle(&self, cycle: &[NodeId]) -> String {
         let mut names: Vec<_> = cycle.iter().take(2 * MOST_LISTED).map(|&id| self[id].name()).collect();
-        names.extend((cycle.len() > names.len()).then_some("..."));
+        if cycle.len() > names.len() {
+            names.push("...");
+        }
         let (path, first) = (names.join(" -> "), names[0]);
         format!("there is a cycle outside any loop: {path} -> {first}; only NextIteration into Merge may close one")
     }

@@ -68,7 +68,9 @@ impl<'a> Plan<'a> {
         for (port, &slot) in slots.iter().filter(|(port, _)| !cut.is_fed(**port)) {
             let writer = instructions.get_mut(&port.node).expect("what is read and not fed is needed");
             writer.writes.push((port.index as usize, slot));
-            invariant.extend(writer.operation.is_loop_invariant().then_some(slot));
+            if writer.operation.is_loop_invariant() {
+                invariant.insert(slot);
+            }
         }
         for read in instructions.values_mut().flat_map(|instruction| &mut instruction.reads) {
             read.is_last &= !invariant.contains(&read.slot);

@@ -74,7 +74,9 @@ impl Contraction {
 
     /// How many products go into each element of the output.
     pub fn depth(&self) -> Option<Size> {
-        (self.operands.len() == 2).then_some(())?;
+        if self.operands.len() != 2 {
+            return None;
+        }
         Some(Size::product(self.group([true, true, false]).into_iter().map(|label| &self.sizes[label])))
     }
 

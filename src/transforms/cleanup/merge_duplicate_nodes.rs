@@ -98,7 +98,9 @@ impl Seen {
         alike.retain(|&mut other| other != id && graph.get(other).is_some());
         let is_twin = |other: &Node| wiring(other) == wiring(node) && settings(other) == settings(node);
         let twin = alike.iter().copied().find(|&other| is_twin(&graph[other]));
-        alike.extend(twin.is_none().then_some(id));
+        if twin.is_none() {
+            alike.push(id);
+        }
         twin
     }
 

@@ -37,8 +37,14 @@ fn trace(graph: &Graph, start: NodeId) -> Result<Array, Skip> {
             if used.input != 0 || !(gives_handle || verb.is_some_and(|verb| ACCESSORS.contains(&verb))) {
                 return Err(Skip::because(format!("its handle goes to a {op}, which cannot take the old kind")));
             }
-            if is_carrier { &mut array.carriers } else { &mut array.versioned }.push(used.node);
-            pending.extend(gives_handle.then_some(used.node));
+            if is_carrier {
+                array.carriers.push(used.node);
+            } else {
+                array.versioned.push(used.node);
+            }
+            if gives_handle {
+                pending.push(used.node);
+            }
         }
     }
     Ok(array)

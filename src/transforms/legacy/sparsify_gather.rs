@@ -54,7 +54,9 @@ fn entries(weights: &Constant) -> Result<[Tensor; 2], Skip> {
     let places = (0_i64..).zip(weights.values::<f32>()?.iter().copied());
     let mut entries: Vec<_> = places.filter(|&(_, value)| value != 0.0).collect();
     // TensorFlow cannot fill a table from empty lists.
-    entries.extend(entries.is_empty().then_some((0, 0.0)));
+    if entries.is_empty() {
+        entries.push((0, 0.0));
+    }
     let (keys, values) = entries.into_iter().unzip();
     Ok([Tensor::vector::<i64>(keys), Tensor::vector::<f32>(values)])
 }

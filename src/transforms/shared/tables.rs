@@ -34,8 +34,11 @@ impl Table {
             let table = tables.entry(node.shared_name()).or_default();
             table.nodes.push(id);
             for reader in final_readers(graph, id) {
-                if is_table_initializer(&graph[reader]) { &mut table.initializers } else { &mut table.users }
-                    .push(reader);
+                if is_table_initializer(&graph[reader]) {
+                    table.initializers.push(reader);
+                } else {
+                    table.users.push(reader);
+                }
             }
         }
         tables.into_values().collect()
@@ -167,7 +170,11 @@ pub(crate) fn final_readers(graph: &Graph, source: NodeId) -> Vec<NodeId> {
     let (mut readers, mut seen, mut pending) = (Vec::new(), HashSet::default(), vec![source]);
     while let Some(id) = pending.pop() {
         for used in graph[id].uses().iter().filter(|used| seen.insert(used.node)) {
-            if graph[used.node].op() == "Identity" { &mut pending } else { &mut readers }.push(used.node);
+            if graph[used.node].op() == "Identity" {
+                pending.push(used.node);
+            } else {
+                readers.push(used.node);
+            }
         }
     }
     readers
