@@ -23,7 +23,8 @@ pub(super) struct Machine<'a> {
     plans: HashMap<String, Rc<Plan<'a>>>,
     random: Random,
     budget: Budget,
-    steps: usize,
+    /// How many more loop passes and calls there may be.
+    pub steps_left: usize,
     depth: usize,
 }
 
@@ -39,9 +40,12 @@ struct Activation<'p, 'a> {
 
 impl Activation<'_, '_> {
     /// `outputs` is `None` for a dead node.
-    fn record(&mut self, id: NodeId, outputs: Option<Vec<Option<Value>>>) {
-        _ = if outputs.is_some() { self.live.insert(id) } else { self.live.remove(&id) };
-        let mut outputs = outputs;
+    fn record(&mut self, id: NodeId, mut outputs: Option<Vec<Option<Value>>>) {
+        if outputs.is_some() {
+            self.live.insert(id);
+        } else {
+            self.live.remove(&id);
+        }
         for &(index, slot) in &self.plan.instructions[&id].writes {
             let output = |outputs: &mut Vec<_>| outputs.get_mut(index).map_or(Some(Value::Undefined), Option::take);
             self.slots[slot] = outputs.as_mut().and_then(output);
@@ -55,7 +59,14 @@ fn run_error(error: TensorError) -> Error {
 
 impl<'a> Machine<'a> {
     pub fn new(library: &'a Library, seed: u64, budget: Budget) -> Self {
-        Self { library, plans: HashMap::default(), random: Random::new(seed), budget, steps: 0, depth: 0 }
+        Self {
+            library,
+            plans: HashMap::default(),
+            random: Random::new(seed),
+            budget,
+            steps_left: limits::RUN_STEPS,
+            depth: 0,
+        }
     }
 
     /// The plan's results, `None` where dead.
@@ -71,10 +82,10 @@ impl<'a> Machine<'a> {
     }
 
     fn count_step(&mut self) -> Result<()> {
-        self.steps += 1;
-        if self.steps > limits::RUN_STEPS {
+        if self.steps_left == 0 {
             return Err(Error::Run(format!("loop passes and calls are past the limit of {}", limits::RUN_STEPS)));
         }
+        self.steps_left -= 1;
         interrupt::check()
     }
 

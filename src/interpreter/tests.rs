@@ -2,6 +2,9 @@ use std::path::Path;
 
 use bytes::Bytes;
 
+use super::budget::Budget;
+use super::machine::Machine;
+use super::plan::Plan;
 use super::run;
 use crate::graph::Graph;
 use crate::graph::testing::{graph, tensor};
@@ -132,10 +135,16 @@ fn errors_name_the_node() {
 
 #[test]
 fn an_endless_loop_meets_the_limit_or_an_interrupt() {
-    assert!(failure(ENDLESS_LOOP, &[], "end").contains("past the limit"));
+    let endless = graph(ENDLESS_LOOP);
+    let plan = Plan::new(&endless, &[], &[endless.port("end").unwrap()], &[]).unwrap();
+    let mut machine = Machine::new(endless.library(), 0, Budget::new(0));
+    machine.steps_left = 100;
+    let error = machine.run(&plan, Vec::new(), "").err().unwrap().to_string();
+    assert!(error.contains("loop passes and calls are past the limit"), "{error}");
+
     let interrupt = Interrupt::default();
     interrupt.trigger();
-    assert_eq!(interrupt.watch(|| run(&graph(ENDLESS_LOOP), &[], &["end"])), Err(Error::Interrupted));
+    assert_eq!(interrupt.watch(|| run(&endless, &[], &["end"])), Err(Error::Interrupted));
 }
 
 #[test]
