@@ -36,7 +36,7 @@ impl<'g, 'b> Walker<'g, 'b> {
         branches: &[NameAttrList],
         operands: &[Lowered<'b>],
     ) -> Result<Vec<Lowered<'b>>> {
-        let Some((choice, arguments)) = operands.split_first().filter(|_| !branches.is_empty()) else {
+        let ([choice, arguments @ ..], [_, ..]) = (operands, branches) else {
             return Ok(vec![Lowered::Failed(self.refuse(at, "it has nothing to choose"))]);
         };
         let functions = branches.iter().map(|branch| self.function(branch, arguments.len())).collect();

@@ -2,7 +2,8 @@
 
 use super::lower;
 use crate::analysis::Analysis;
-use crate::graph::{Graph, Port};
+use crate::graph::{Graph, Port, Use};
+use crate::ops::Control;
 use crate::tensor::Shape;
 use crate::{Error, Result};
 
@@ -53,6 +54,12 @@ fn only_shape(graph: &Graph, mut shapes: Vec<Shape>, index: usize) -> Result<Sha
     if graph.readers(port).next().is_none() && !graph.outputs().contains(&port) {
         return Ok(of_rank(0));
     }
+    // A flag is often declared with no shape. `If` would take any, but the `Switch` that it was takes only a scalar.
+    let is_tested =
+        |used: Use| used.input == 0 && matches!(graph[used.node].operation().control(), Some(Control::Branch { .. }));
+    if graph.readers(port).any(is_tested) {
+        return Ok(of_rank(0));
+    }
     let mut obstacles = Vec::new();
     for rank in 0..=HIGHEST_TRIED {
         shapes[index] = of_rank(rank);
@@ -60,6 +67,10 @@ fn only_shape(graph: &Graph, mut shapes: Vec<Shape>, index: usize) -> Result<Sha
     }
     let fewest = obstacles.iter().copied().min().unwrap_or_default();
     let best: Vec<_> = (0..=HIGHEST_TRIED).filter(|&rank| obstacles[rank] == fewest).collect();
+    let default = graph[port.node].input(0).and_then(|default| Analysis::default().view(graph).shape(default).rank());
+    if let Some(rank) = default.filter(|rank| best.contains(rank)) {
+        return Ok(of_rank(rank));
+    }
     // If nodes fail whatever the rank, the user should hear of those first.
     Ok(if best.len() == 1 || fewest > 0 { of_rank(best[0]) } else { Shape::UNKNOWN })
 }

@@ -86,7 +86,7 @@ pub(super) fn for_opset(program: Program, opset: u32, log: &mut Log) -> TensorRe
     let is_too_new = |step: &Step| first_opset(&step.primitive) > opset;
     let program = if program.all_steps().any(is_too_new) {
         program.rebuilt(|pass, step| {
-            Some(vec![respelt(&step.primitive, &pass.inputs(step)).filter(|_| is_too_new(step))?])
+            if is_too_new(step) { Some(vec![respelt(&step.primitive, &pass.inputs(step))?]) } else { None }
         })?
     } else {
         program

@@ -79,7 +79,7 @@ impl Arranger {
 
         let carried = inputs.len() - 2;
         let leave = |(at, (output, like)): (usize, (Term<'b>, &Option<View<'b>>))| {
-            let Some(like) = like.as_ref().filter(|_| at >= carried) else {
+            let (Some(like), true) = (like, at >= carried) else {
                 return self.presented_like(output, like.as_ref());
             };
             let axes: Picks = [Some(0)].into_iter().chain(like.axes.iter().map(|axis| Some((*axis)? + 1))).collect();

@@ -124,7 +124,7 @@ impl Arranger {
             image.axes[spatial.start + at].is_none() && has_one_tap && ignores_axis(&op, *at)
         };
         let has_extent = spatial.clone().any(|axis| image.axes[axis].is_some());
-        if let Some(at) = (0..spatial.len()).find(is_added).filter(|_| has_extent) {
+        if has_extent && let Some(at) = (0..spatial.len()).find(is_added) {
             order.retain(|axis| *axis != spatial.start + at);
             drop_axis(&mut op, at);
             if has_filter {
