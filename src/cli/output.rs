@@ -8,7 +8,7 @@ use crate::{Error, Result};
 #[derive(clap::Args)]
 #[command(rename_all = "snake_case", next_help_heading = "Output")]
 pub(super) struct OutputFlags {
-    /// `binary`, `text` or `onnx` [default: by the name of --out_graph, or else binary]
+    /// `binary`, `text`, `onnx` or `c` [default: by the name of --out_graph, or else binary]
     #[arg(long, value_name = "FORMAT")]
     out_format: Option<OutputFormat>,
     /// The same as --out_format=text
@@ -23,6 +23,9 @@ pub(super) struct OutputFlags {
     /// The images among the outputs that it gives so
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     outputs_as_nchw: Vec<String>,
+    /// For C, write the weights as source too, even if they are more than 8 MB
+    #[arg(long)]
+    c_weights_source: bool,
 }
 
 impl OutputFlags {
@@ -40,6 +43,7 @@ impl OutputFlags {
             onnx_opset: self.onnx_opset,
             inputs_as_nchw: self.inputs_as_nchw.clone(),
             outputs_as_nchw: self.outputs_as_nchw.clone(),
+            c_weights_source: self.c_weights_source,
         }
     }
 }

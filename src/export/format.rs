@@ -16,18 +16,21 @@ pub enum OutputFormat {
     Text,
     /// An ONNX model.
     Onnx,
+    /// C source, with a header and the weights beside it.
+    C,
 }
 
 const NAMES: &[(&str, OutputFormat)] =
-    &[("binary", OutputFormat::Binary), ("text", OutputFormat::Text), ("onnx", OutputFormat::Onnx)];
+    &[("binary", OutputFormat::Binary), ("text", OutputFormat::Text), ("onnx", OutputFormat::Onnx), ("c", OutputFormat::C)];
 
 impl OutputFormat {
-    /// The format that a file's name asks for: ONNX for `.onnx`, and otherwise a binary `GraphDef`. The name of a
-    /// format that is not written here is refused.
+    /// The format that a file's name asks for: ONNX for `.onnx`, C for `.c`, and otherwise a binary `GraphDef`. The
+    /// name of a format that is not written here is refused.
     pub fn of_path(path: &Path) -> Result<Self> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let advice = match extension.as_str() {
             "onnx" => return Ok(Self::Onnx),
+            "c" => return Ok(Self::C),
             "tflite" => {
                 "TFLite files are not written here; write a `.pb`, and give that to TensorFlow's TFLiteConverter"
             }

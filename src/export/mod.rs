@@ -3,6 +3,7 @@
 //! For a runtime that knows nothing of TensorFlow, the graph is lowered to a small typed program, which a few passes improve and a back end writes.
 
 mod borders;
+mod c;
 mod check;
 mod format;
 mod lower;
@@ -12,6 +13,7 @@ mod source;
 
 use std::path::Path;
 
+use self::c::C;
 pub(crate) use self::check::Lowered;
 pub use self::format::OutputFormat;
 use self::onnx::Onnx;
@@ -29,6 +31,8 @@ pub struct ExportOptions {
     pub inputs_as_nchw: Vec<String>,
     /// The images among the outputs that it gives so.
     pub outputs_as_nchw: Vec<String>,
+    /// Whether C gets its weights as source even if they are more than 8 MB.
+    pub c_weights_source: bool,
 }
 
 impl ExportOptions {
@@ -36,6 +40,9 @@ impl ExportOptions {
     pub fn check(&self, format: OutputFormat) -> Result<()> {
         if self.onnx_opset.is_some() && format != OutputFormat::Onnx {
             return Err(Error::Usage("--onnx_opset is for ONNX; give the file a name that ends in `.onnx`".into()));
+        }
+        if self.c_weights_source && format != OutputFormat::C {
+            return Err(Error::Usage("--c_weights_source is for C; give the file a name that ends in `.c`".into()));
         }
         let transposes = !(self.inputs_as_nchw.is_empty() && self.outputs_as_nchw.is_empty());
         if transposes && matches!(format, OutputFormat::Binary | OutputFormat::Text) {
@@ -53,6 +60,7 @@ pub struct Export<'g>(Target<'g>);
 enum Target<'g> {
     GraphDef(&'g Graph, io::Format),
     Onnx(Box<Source>, Box<Onnx>),
+    C(Box<Source>, Box<C>),
 }
 
 impl<'g> Export<'g> {
@@ -67,14 +75,21 @@ impl<'g> Export<'g> {
                 let model = Onnx::new(&source, options, log)?;
                 Target::Onnx(source.into(), model.into())
             }
+            OutputFormat::C => {
+                let source = Source::new(graph, options, log)?;
+                let model = C::new(&source, options, log)?;
+                Target::C(source.into(), model.into())
+            }
         }))
     }
 
-    /// Writes it whole or not at all. Past 2 GiB, an ONNX model's weights go to `path` with `.data` added.
+    /// Writes it whole or not at all. Past 2 GiB, an ONNX model's weights go to `path` with `.data` added. C's
+    /// header and weights go beside `path`, and after a verification a test program too.
     pub fn write(&self, path: &Path, warnings: &mut Vec<String>) -> Result<()> {
         match &self.0 {
             Target::GraphDef(graph, format) => io::write_graph(graph, path, *format, warnings),
             Target::Onnx(_, model) => model.write(path),
+            Target::C(_, model) => model.write(path, warnings),
         }
     }
 
@@ -83,6 +98,7 @@ impl<'g> Export<'g> {
         match &self.0 {
             Target::GraphDef(graph, format) => io::graph_to_bytes(graph, *format, warnings),
             Target::Onnx(_, model) => model.to_bytes(),
+            Target::C(..) => Err(Error::Usage("C takes several files; save it to a path".into())),
         }
     }
 
@@ -90,7 +106,8 @@ impl<'g> Export<'g> {
     pub(crate) fn lowered(&self) -> Option<Lowered<'_>> {
         match &self.0 {
             Target::GraphDef(..) => None,
-            Target::Onnx(source, model) => Some(Lowered { source, program: &model.program }),
+            Target::Onnx(source, model) => Some(Lowered { source, program: &model.program, sample: None }),
+            Target::C(source, model) => Some(Lowered { source, program: &model.program, sample: Some(&model.sample) }),
         }
     }
 }

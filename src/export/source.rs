@@ -4,7 +4,7 @@ use smol_str::SmolStr;
 
 use super::borders::Borders;
 use super::lower::{self, Obstacle};
-use super::passes;
+use super::passes::{self, scans::Scanning};
 use crate::analysis::evident_outputs;
 use crate::graph::{Graph, Node};
 use crate::program::Program;
@@ -49,11 +49,15 @@ impl Source {
 
     /// `format` is for messages.
     pub fn lowered(&self, format: &str, log: &mut Log) -> Result<Program> {
+        self.lowered_with(format, Scanning::AllLists, log)
+    }
+
+    pub fn lowered_with(&self, format: &str, scanning: Scanning, log: &mut Log) -> Result<Program> {
         let graph = passes::dilations::dilated(&self.graph)?;
         let outcome = lower::lower(&graph, &lower::input_shapes(&graph))?;
         let program = outcome.program.map_err(|obstacles| self.refusal(obstacles, format))?;
         tell_of_left_out(&outcome.left_out, log);
-        self.borders.applied(passes::layers::recognized(passes::scans::scanned(program)?)?)
+        self.borders.applied(passes::layers::recognized(passes::scans::scanned(program, scanning)?)?)
     }
 
     /// Names each obstacle by its TensorFlow op, where a later pass knew only its own.

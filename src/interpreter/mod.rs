@@ -21,7 +21,7 @@ use machine::Machine;
 use plan::Plan;
 pub(crate) use random::{Random, renames_random_op};
 use value::Value;
-pub(crate) use verify::Baseline;
+pub(crate) use verify::{Baseline, typical_size};
 pub use verify::{OutputCheck, Verification, VerifyOptions, verify};
 
 /// Computes the tensors named in `fetches`, running only the nodes that they need. Any tensor outside a loop may be

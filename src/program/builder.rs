@@ -277,6 +277,12 @@ impl Builder {
         Some(results.into_iter().map(Constant::from).collect())
     }
 
+    /// The one result of a step on constants, worked out now however large it is.
+    pub fn evaluated(&self, primitive: &Primitive, inputs: &[Term]) -> Option<Term<'_>> {
+        let tensors = inputs.iter().map(|input| kernels::plain_tensor(&input.constant()?).ok());
+        Some(self.constant(kernels::evaluate(primitive, &tensors.collect::<Option<Vec<_>>>()?).ok()?.pop()?))
+    }
+
     pub fn mark(&self) -> Mark {
         Mark(self.program().values.len() as u32)
     }

@@ -5,14 +5,21 @@ use crate::program::{Block, Combine, Primitive, Program, Rebuilder, Sequence, Si
 use crate::support::HashSet;
 use crate::tensor::TensorResult;
 
-pub(in crate::export) fn scanned(program: Program) -> TensorResult<Program> {
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::export) enum Scanning {
+    AllLists,
+    /// A list of a fixed size stays, for a back end that writes to it in place.
+    OpenLists,
+}
+
+pub(in crate::export) fn scanned(program: Program, scanning: Scanning) -> TensorResult<Program> {
     if !program.all_steps().any(|step| step.primitive == Primitive::Loop) {
         return Ok(program);
     }
     // Only then must the items of a sequence have one shape.
     let stacks = program.all_steps().filter(|step| step.primitive == Primitive::Sequence(Sequence::Stack));
     let only_stacked: HashSet<_> = stacks.map(|step| step.inputs[0]).filter(|&list| program.uses(list) == 1).collect();
-    program.rebuilt(|pass, step| (step.primitive == Primitive::Loop).then(|| with_scans(pass, step, &only_stacked)))
+    program.rebuilt(|pass, step| (step.primitive == Primitive::Loop).then(|| with_scans(pass, step, &only_stacked, scanning)))
 }
 
 /// What a pass does to a variable that collects items.
@@ -23,13 +30,16 @@ enum Collecting<'b> {
     Appends(Term<'b>),
 }
 
-fn with_scans<'b>(pass: &Rebuilder<'b, '_>, step: &Step, only_stacked: &HashSet<Value>) -> Vec<Term<'b>> {
+fn with_scans<'b>(pass: &Rebuilder<'b, '_>, step: &Step, only_stacked: &HashSet<Value>, scanning: Scanning) -> Vec<Term<'b>> {
     let (builder, inputs, old) = (pass.builder, pass.inputs(step), &step.blocks[0]);
     builder.open(Block::default());
     let params = builder.params_like(old);
     let mut results = pass.inline(old, &params);
     let collecting = |at: usize| {
         let is_sequence = params[1 + at].ty().is_sequence;
+        if scanning == Scanning::OpenLists && !is_sequence && params[1 + at].ty().sizes().is_some() {
+            return None;
+        }
         let is_filled_alike = only_stacked.contains(&step.outputs[at]) && unstacked(inputs[2 + at]).is_some();
         collecting(params[1 + at], results[1 + at], params[0]).filter(|_| !is_sequence || is_filled_alike)
     };

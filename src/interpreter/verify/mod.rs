@@ -12,6 +12,7 @@ use crate::graph::{Graph, Port};
 use crate::tensor::{Shape, Tensor};
 use crate::{Error, Result};
 use inputs::{Floats, Input};
+pub(crate) use outcome::typical_size;
 pub use outcome::{OutputCheck, Verification};
 
 /// How to choose the inputs, and how far results may differ.
@@ -108,10 +109,18 @@ impl Baseline {
         self.inputs.iter().map(Input::to_string).collect()
     }
 
+    fn fed(&self, graph: &Graph, feeds: &[Tensor]) -> Vec<(Port, Tensor)> {
+        self.inputs.iter().zip(feeds).filter_map(|(input, feed)| Some((input.port_in(graph)?, feed.clone()))).collect()
+    }
+
+    /// What the first run feeds to `graph`, and what the original gave for each output.
+    pub fn first_run(&self, graph: &Graph) -> (Vec<(Port, Tensor)>, &[Option<Tensor>]) {
+        (self.fed(graph, &self.runs[0].feeds), &self.runs[0].results)
+    }
+
     fn results(&self, graph: &Graph, feeds: &[Tensor], run: &Runner) -> Result<Vec<Option<Tensor>>> {
-        let fed = self.inputs.iter().zip(feeds).filter_map(|(input, feed)| Some((input.port_in(graph)?, feed.clone())));
         let fetches = self.outputs.iter().map(|name| graph.port(name)).collect::<Result<Vec<_>>>()?;
-        run(&fed.collect::<Vec<_>>(), &fetches, self.seed)
+        run(&self.fed(graph, feeds), &fetches, self.seed)
     }
 
     /// Runs `graph` on the same inputs and compares. An error means that it could not be run.

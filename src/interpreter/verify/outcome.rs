@@ -130,7 +130,7 @@ pub(super) fn numbers(tensor: &Tensor) -> TensorResult<Vec<f64>> {
 /// A value near zero is as a rule a difference of larger ones, and has their rounding error. So this is the median
 /// size, raised where a few peaks tower over it as in a heat map, but never so far that a mask's huge values excuse
 /// errors in all the others.
-fn typical_size(values: &[f64]) -> f64 {
+pub(crate) fn typical_size(values: &[f64]) -> f64 {
     let mut sizes: Vec<_> = values.iter().map(|value| value.abs()).filter(|size| size.is_normal()).collect();
     let Some(largest) = sizes.iter().copied().reduce(f64::max) else { return SIZE_OF_ZEROS };
     let middle = (sizes.len() - 1) / 2;
