@@ -38,7 +38,8 @@ impl Lowered<'_> {
         for (check, result) in outcome.outputs.iter().zip(results) {
             let (port, Some(result)) = (graph.port(&check.name)?, result) else { continue };
             for at in (0..outputs.len()).filter(|&at| self.graph().outputs()[at] == port) {
-                let wanted = reordered(paired(result.clone())?, self.source.borders.outputs[at], Layout::ChannelsFirst)?;
+                let wanted =
+                    reordered(paired(result.clone())?, self.source.borders.outputs[at], Layout::ChannelsFirst)?;
                 outputs[at] = Some((wanted, check.tolerance));
             }
         }

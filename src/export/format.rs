@@ -20,8 +20,12 @@ pub enum OutputFormat {
     C,
 }
 
-const NAMES: &[(&str, OutputFormat)] =
-    &[("binary", OutputFormat::Binary), ("text", OutputFormat::Text), ("onnx", OutputFormat::Onnx), ("c", OutputFormat::C)];
+const NAMES: &[(&str, OutputFormat)] = &[
+    ("binary", OutputFormat::Binary),
+    ("text", OutputFormat::Text),
+    ("onnx", OutputFormat::Onnx),
+    ("c", OutputFormat::C),
+];
 
 impl OutputFormat {
     /// The format that a file's name asks for: ONNX for `.onnx`, C for `.c`, and otherwise a binary `GraphDef`. The

@@ -13,9 +13,11 @@ impl C {
     pub fn write(&self, path: &Path, warnings: &mut Vec<String>) -> Result<()> {
         let stem = stem(path)?;
         let prefix = identifier(stem, "model");
-        let named = |text: String| text.replace("$$$", stem).replace("$$", &prefix.to_uppercase()).replace('$', &prefix);
+        let named =
+            |text: String| text.replace("$$$", stem).replace("$$", &prefix.to_uppercase()).replace('$', &prefix);
         let beside = |ending: &str| path.with_file_name(format!("{stem}{ending}"));
-        let [header_path, weights_path, flash_path, test_path] = [".h", ".weights", "_weights.c", "_test.c"].map(beside);
+        let [header_path, weights_path, flash_path, test_path] =
+            [".h", ".weights", "_weights.c", "_test.c"].map(beside);
         if [&header_path, &weights_path].iter().any(|other| other.as_os_str().eq_ignore_ascii_case(path)) {
             return Err(Error::file(path, "another of the model's files gets this name; end it in `.c`"));
         }
@@ -28,9 +30,13 @@ impl C {
         if let Some(sample) = self.sample.get() {
             texts.push((&test_path, named(texts::test(interface, sample, *has_flash)?)));
         }
-        let writers: Vec<_> = texts.iter().map(|(_, text)| |out: &mut dyn Write| out.write_all(text.as_bytes())).collect();
-        let mut parts: Vec<_> =
-            texts.iter().zip(&writers).map(|((path, text), write)| Part { path, length: Some(text.len()), write }).collect();
+        let writers: Vec<_> =
+            texts.iter().map(|(_, text)| |out: &mut dyn Write| out.write_all(text.as_bytes())).collect();
+        let mut parts: Vec<_> = texts
+            .iter()
+            .zip(&writers)
+            .map(|((path, text), write)| Part { path, length: Some(text.len()), write })
+            .collect();
         let write_bytes = |out: &mut dyn Write| code.weights.write_bytes(out);
         parts.push(Part { path: &weights_path, length: Some(code.weights.bytes()), write: &write_bytes });
         let write_flash = |out: &mut dyn Write| {

@@ -38,7 +38,12 @@ impl Interface {
                 while !taken.insert(identifier.clone()) {
                     identifier = format!("{identifier}_{at}");
                 }
-                Argument { name: name.clone(), identifier, dtype: program.ty(value).dtype, dims: dims_of(program, value) }
+                Argument {
+                    name: name.clone(),
+                    identifier,
+                    dtype: program.ty(value).dtype,
+                    dims: dims_of(program, value),
+                }
             };
             values.iter().zip(names).enumerate().map(argument).collect()
         };

@@ -26,7 +26,8 @@ pub(super) fn open_inputs(program: &Program) -> Vec<Obstacle> {
     for (ty, name) in program.main.params.iter().map(|&param| program.ty(param)).zip(&program.input_names) {
         if has_type(ty.dtype) && !is_fixed(ty) {
             let sizes = ty.dims.iter().enumerate().map(example).collect::<Vec<_>>().join(",");
-            let reason = format!("its shape is {}, and C needs fixed sizes; give --input_shape={name}={sizes}", ty.shape());
+            let reason =
+                format!("its shape is {}, and C needs fixed sizes; give --input_shape={name}={sizes}", ty.shape());
             found.push(obstacle(node_of(name), reason));
         }
     }
@@ -76,7 +77,9 @@ fn step_fault(program: &Program, step: &Step) -> Option<String> {
         Primitive::NonZero | Primitive::Unique | Primitive::SuppressBoxes | Primitive::Sequence(_) => {
             "the size of its result depends on values, and C needs fixed sizes"
         }
-        Primitive::TopK if sizes(step.outputs[0]).last() > sizes(step.inputs[0]).last() => "it keeps more than there is",
+        Primitive::TopK if sizes(step.outputs[0]).last() > sizes(step.inputs[0]).last() => {
+            "it keeps more than there is"
+        }
         Primitive::ArgMax { axis, .. } if sizes(step.inputs[0])[*axis] == 0 => "it chooses among no elements",
         Primitive::GatherElements(axis) => {
             let (dims, places) = (sizes(step.inputs[0]), sizes(step.inputs[1]));

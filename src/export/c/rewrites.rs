@@ -49,7 +49,9 @@ fn single<'b>(pass: &Rebuilder<'b, '_>, step: &Step) -> Option<Term<'b>> {
         Primitive::Image(..) if dims.contains(&0) || result.contains(&0) => zeros(),
         Primitive::MatMul => with_bias(x.matmul(inputs[1])),
         Primitive::Image(Image::Conv { slides, groups }, _) => with_bias(convolution(x, inputs[1], slides, *groups)?),
-        Primitive::Image(Image::ConvTranspose { slides, .. }, _) => with_bias(by_phases(x, inputs[1], slides, &result)?),
+        Primitive::Image(Image::ConvTranspose { slides, .. }, _) => {
+            with_bias(by_phases(x, inputs[1], slides, &result)?)
+        }
         Primitive::Image(Image::ScaleAndShift, _) => with_bias(x * inputs[1]),
         &Primitive::Image(Image::DepthToSpace(block), _) => {
             shuffled(x, &[dims[0] * dims[1], dims[2], block, block * result[3]], &[0, 2, 1, 3], &result)
@@ -132,11 +134,13 @@ fn by_phases<'b>(x: Term<'b>, filter: Term<'b>, slides: &[Slide], result: &[usiz
     };
     // Each axis gets a last tap of zeros, for the places that no tap reaches.
     let amounts = [vec![0; count + 2], vec![1; count], vec![0; 2]].concat();
-    let mut filter = now(Primitive::Pad(PadMode::Constant), &[filter, vector(x, &amounts), builder.scalar(x.dtype(), 0.0)]);
+    let mut filter =
+        now(Primitive::Pad(PadMode::Constant), &[filter, vector(x, &amounts), builder.scalar(x.dtype(), 0.0)]);
     let (mut plain, mut new_taps, mut pixels, mut skipped) = (Vec::new(), Vec::new(), vec![dims[0]], Vec::new());
     for (at, slide @ &Slide { stride, dilation, .. }) in slides.iter().enumerate() {
         let reach = ((taps[at] - 1) * dilation + 1).div_ceil(stride);
-        let tap_at = |place: usize| if place.is_multiple_of(dilation) { taps[at].min(place / dilation) } else { taps[at] };
+        let tap_at =
+            |place: usize| if place.is_multiple_of(dilation) { taps[at].min(place / dilation) } else { taps[at] };
         let places = (0..reach).rev().flat_map(|step| (0..stride).map(move |phase| step * stride + phase));
         let chosen = Tensor::new(&[reach, stride], places.map(|place| tap_at(place) as i64).collect());
         filter = now(Primitive::Gather(2 * at), &[filter, builder.checked(chosen)]);
@@ -149,7 +153,8 @@ fn by_phases<'b>(x: Term<'b>, filter: Term<'b>, slides: &[Slide], result: &[usiz
     }
     let (strides, channels): (Vec<_>, _) = (slides.iter().map(|slide| slide.stride).collect(), result[count + 1]);
     let tap_axes = (0..count).map(|at| 2 * at);
-    let order: Axes = tap_axes.clone().chain([2 * count + 1]).chain(tap_axes.map(|at| at + 1)).chain([2 * count]).collect();
+    let order: Axes =
+        tap_axes.clone().chain([2 * count + 1]).chain(tap_axes.map(|at| at + 1)).chain([2 * count]).collect();
     new_taps.extend([dims[count + 1], strides.iter().product::<usize>() * channels]);
     let phases = convolution(x, reshaped(filter.transpose(&order), &new_taps), &plain, 1)?;
 

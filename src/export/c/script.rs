@@ -28,7 +28,11 @@ pub(super) enum Statement {
     Comment(String),
     Line(Vec<Piece>),
     /// It is left out if the two come to have one place.
-    Copy { to: Place, from: Place, len: usize },
+    Copy {
+        to: Place,
+        from: Place,
+        len: usize,
+    },
 }
 
 pub(super) struct Speller<'a> {

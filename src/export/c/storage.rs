@@ -47,8 +47,7 @@ pub(super) struct Storage<'p> {
 
 impl<'p> Storage<'p> {
     pub fn new(program: &'p Program) -> Self {
-        let input =
-            |(at, &param)| (param, Place { home: Home::Input(at), offset: 0, dtype: program.ty(param).dtype });
+        let input = |(at, &param)| (param, Place { home: Home::Input(at), offset: 0, dtype: program.ty(param).dtype });
         Self {
             program,
             places: program.main.params.iter().enumerate().map(input).collect(),

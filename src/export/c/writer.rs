@@ -75,7 +75,8 @@ impl<'p> Writer<'_, 'p> {
         let names = Vec::from_iter(names).join(", ");
         self.statements.push(Statement::Comment(format!("{names}: {}", self.program.ty(step.outputs[0]))));
 
-        let site = &mut Site { program: self.program, fusion: self.fusion, storage: &mut self.storage, step: first, chain };
+        let site =
+            &mut Site { program: self.program, fusion: self.fusion, storage: &mut self.storage, step: first, chain };
         let kernels = match &first.primitive {
             Primitive::If => return self.branch(step),
             Primitive::Loop => return self.repeat(step),
@@ -83,15 +84,23 @@ impl<'p> Writer<'_, 'p> {
                 vec![kernels::chain::map(site)?]
             }
             Primitive::MatMul => vec![kernels::product::matrices(site)?],
-            Primitive::Image(Image::Conv { slides, groups }, _) => vec![kernels::product::convolution(site, slides, *groups)?],
-            Primitive::Image(Image::Pool { kind, slides, taps }, _) => vec![kernels::window::pool(site, *kind, slides, taps)?],
-            Primitive::Image(Image::Resize { method, pixels, .. }, _) => vec![kernels::image::resize(site, *method, *pixels)],
+            Primitive::Image(Image::Conv { slides, groups }, _) => {
+                vec![kernels::product::convolution(site, slides, *groups)?]
+            }
+            Primitive::Image(Image::Pool { kind, slides, taps }, _) => {
+                vec![kernels::window::pool(site, *kind, slides, taps)?]
+            }
+            Primitive::Image(Image::Resize { method, pixels, .. }, _) => {
+                vec![kernels::image::resize(site, *method, *pixels)]
+            }
             &Primitive::Image(Image::LocalResponseNorm { radius, bias, alpha, beta }, _) => {
                 vec![kernels::image::local_response_norm(site, radius, [bias, alpha, beta])]
             }
             Primitive::Reduce { kind, axes, .. } => vec![kernels::axis::reduce(site, *kind, axes)],
             Primitive::ArgMax { axis, smallest } => vec![kernels::axis::arg_max(site, *axis, *smallest)],
-            &Primitive::CumSum { axis, exclusive, reverse } => vec![kernels::axis::cum_sum(site, axis, exclusive, reverse)],
+            &Primitive::CumSum { axis, exclusive, reverse } => {
+                vec![kernels::axis::cum_sum(site, axis, exclusive, reverse)]
+            }
             Primitive::TopK => vec![kernels::axis::top_k(site)],
             Primitive::Softmax { log, .. } => vec![kernels::axis::softmax(site, *log)],
             Primitive::LayerNorm { axis, epsilon } => vec![kernels::axis::layer_norm(site, *axis, *epsilon)],
@@ -104,7 +113,9 @@ impl<'p> Writer<'_, 'p> {
             Primitive::Gather(axis) => vec![kernels::indexing::gather(site, *axis)],
             Primitive::GatherElements(axis) => vec![kernels::indexing::gather_elements(site, *axis)],
             Primitive::GatherNd { batch_dims } => vec![kernels::indexing::gather_nd(site, *batch_dims)],
-            Primitive::Lookup { keys, values, default } => vec![kernels::indexing::look_up(site, keys, values, default)?],
+            Primitive::Lookup { keys, values, default } => {
+                vec![kernels::indexing::look_up(site, keys, values, default)?]
+            }
             Primitive::ScatterNd(combine) => {
                 let result = site.output(0);
                 let kernel = kernels::indexing::scatter_nd(site, result, *combine);

@@ -19,7 +19,9 @@ pub(in crate::export) fn scanned(program: Program, scanning: Scanning) -> Tensor
     // Only then must the items of a sequence have one shape.
     let stacks = program.all_steps().filter(|step| step.primitive == Primitive::Sequence(Sequence::Stack));
     let only_stacked: HashSet<_> = stacks.map(|step| step.inputs[0]).filter(|&list| program.uses(list) == 1).collect();
-    program.rebuilt(|pass, step| (step.primitive == Primitive::Loop).then(|| with_scans(pass, step, &only_stacked, scanning)))
+    program.rebuilt(|pass, step| {
+        (step.primitive == Primitive::Loop).then(|| with_scans(pass, step, &only_stacked, scanning))
+    })
 }
 
 /// What a pass does to a variable that collects items.
@@ -30,7 +32,12 @@ enum Collecting<'b> {
     Appends(Term<'b>),
 }
 
-fn with_scans<'b>(pass: &Rebuilder<'b, '_>, step: &Step, only_stacked: &HashSet<Value>, scanning: Scanning) -> Vec<Term<'b>> {
+fn with_scans<'b>(
+    pass: &Rebuilder<'b, '_>,
+    step: &Step,
+    only_stacked: &HashSet<Value>,
+    scanning: Scanning,
+) -> Vec<Term<'b>> {
     let (builder, inputs, old) = (pass.builder, pass.inputs(step), &step.blocks[0]);
     builder.open(Block::default());
     let params = builder.params_like(old);

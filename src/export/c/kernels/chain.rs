@@ -87,7 +87,8 @@ impl Ending {
 
     /// The operands of which each element is read only for its own place in the result.
     fn overwritable(&self) -> Vec<(Place, Place)> {
-        let is_read_once = |it: &Operand| self.operands.iter().filter(|other| other.place.home == it.place.home).count() == 1;
+        let is_read_once =
+            |it: &Operand| self.operands.iter().filter(|other| other.place.home == it.place.home).count() == 1;
         let aligned = self.operands.iter().filter(|operand| operand.walk.is_contiguous() && is_read_once(operand));
         aligned.map(|operand| (operand.place, self.result)).collect()
     }
@@ -103,7 +104,14 @@ impl Ending {
         name
     }
 
-    fn read(&mut self, site: &mut Site, step: &Step, input: Value, columns: usize, count: &str) -> TensorResult<String> {
+    fn read(
+        &mut self,
+        site: &mut Site,
+        step: &Step,
+        input: Value,
+        columns: usize,
+        count: &str,
+    ) -> TensorResult<String> {
         let (view, dtype) = (site.fusion.operand(step, input), site.program.ty(input).dtype);
         let unit = self.unit(dtype);
         if let Some(single) = site.program.constant(view.base).filter(|constant| constant.len() == 1) {

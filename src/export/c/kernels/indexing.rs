@@ -38,7 +38,12 @@ pub(in crate::export::c) fn gather_nd(site: &mut Site, batch_dims: usize) -> Ker
     let (batch, rest) = dims.split_at(batch_dims);
     let (indexed, inner) = rest.split_at(depth);
     let sizes = [("OUTER", product_of(batch)), ("SIZE", product_of(indexed)), ("INNER", product_of(inner))];
-    picking(site, sizes, product_of(&places[batch_dims..]), &located(&format!("(outer * COUNT + at) * {depth}"), indexed))
+    picking(
+        site,
+        sizes,
+        product_of(&places[batch_dims..]),
+        &located(&format!("(outer * COUNT + at) * {depth}"), indexed),
+    )
 }
 
 pub(in crate::export::c) fn gather_elements(site: &mut Site, axis: usize) -> Kernel {

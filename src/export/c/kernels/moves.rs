@@ -12,12 +12,14 @@ use crate::tensor::DType;
 fn copy(site: &mut Site, from: &View, to: Place, strides: &[isize]) -> Kernel {
     let (source, target, len) = (from.walk(), Walk::new(&from.dims, strides), product_of(&from.dims));
     let columns = common_run(len, [&source, &target]);
-    let ((source_rows, source_stride), (target_rows, target_stride)) = (source.in_rows(columns), target.in_rows(columns));
+    let ((source_rows, source_stride), (target_rows, target_stride)) =
+        (source.in_rows(columns), target.in_rows(columns));
     let (source_row, target_row) = (source_rows.offset("row"), target_rows.offset("row"));
     let row = if (source_stride, target_stride) == (1, 1) {
         format!("memcpy({}, {}, COLUMNS * sizeof *y);", pointer("y", &target_row), pointer("x", &source_row))
     } else {
-        let (read, written) = (sum([source_row, times("at", source_stride)]), sum([target_row, times("at", target_stride)]));
+        let (read, written) =
+            (sum([source_row, times("at", source_stride)]), sum([target_row, times("at", target_stride)]));
         format!("for (ptrdiff_t at = 0; at < COLUMNS; at++) y[{written}] = x[{read}];")
     };
     let kernel = Kernel::new("copy").reading("x", site.storage.start_of(from)).writing("y", to);
@@ -55,7 +57,12 @@ pub(in crate::export::c) fn pad(site: &mut Site) -> Vec<Kernel> {
         for margin in [0..before, end..outer[axis]] {
             dims[axis] = margin.len();
             if !dims.contains(&0) {
-                kernels.push(copy(site, &filler.clone().broadcast(&dims), corner.after(margin.start * pitch), &strides));
+                kernels.push(copy(
+                    site,
+                    &filler.clone().broadcast(&dims),
+                    corner.after(margin.start * pitch),
+                    &strides,
+                ));
             }
         }
         (dims[axis], corner) = (inner.dims[axis], corner.after(before * pitch));

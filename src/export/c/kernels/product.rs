@@ -135,8 +135,10 @@ fn pixels(image: &[usize], axes: &[Axis], groups: usize) -> Rows {
             checks.push(format!("inside({place}, {})", axis.input));
         }
     }
-    rows.locate =
-        format!("ptrdiff_t {arrays};\nfor (int r = 0; r < TILE_ROWS; r++) {{\ncorner[r] = {};\n{starts}}}", sum(corner));
+    rows.locate = format!(
+        "ptrdiff_t {arrays};\nfor (int r = 0; r < TILE_ROWS; r++) {{\ncorner[r] = {};\n{starts}}}",
+        sum(corner)
+    );
     rows.reads_zeros = !checks.is_empty();
     let pixel = pointer("x", &sum(offset));
     rows.point = if rows.reads_zeros {
@@ -216,11 +218,13 @@ impl Product {
         } else {
             rows.div_ceil((rows * left.footprint).div_ceil(cached)).div_ceil(wide.rows)
         };
-        kernel.sizes([("GROUPS", groups), ("ROWS", rows), ("COLUMNS", columns), ("TAPS", taps), ("DEPTH", depth)]).sizes([
-            ("VECTORS", format!("(COLUMNS - 1) / {} + 1", unit.lanes())),
-            ("TILE_ROWS", by_registers(wide.rows, narrow.rows)),
-            ("BAND", format!("{band} * TILE_ROWS")),
-            ("TILE_VECTORS", format!("LEAST({}, VECTORS)", by_registers(wide.vectors, narrow.vectors))),
-        ])
+        kernel
+            .sizes([("GROUPS", groups), ("ROWS", rows), ("COLUMNS", columns), ("TAPS", taps), ("DEPTH", depth)])
+            .sizes([
+                ("VECTORS", format!("(COLUMNS - 1) / {} + 1", unit.lanes())),
+                ("TILE_ROWS", by_registers(wide.rows, narrow.rows)),
+                ("BAND", format!("{band} * TILE_ROWS")),
+                ("TILE_VECTORS", format!("LEAST({}, VECTORS)", by_registers(wide.vectors, narrow.vectors))),
+            ])
     }
 }

@@ -27,7 +27,8 @@ pub(super) fn wide(rows: usize, columns: usize, has_pointers: bool) -> Tile {
     /// So many sums must be under way to hide the latency of two multipliers.
     const SUMS_IN_FLIGHT: usize = 8;
     let (vectors, most_rows) = (columns.div_ceil(PANEL), if has_pointers { 10 } else { 14 });
-    let all = (1..=rows.min(most_rows)).flat_map(|rows| (1..=vectors.min(8)).map(move |vectors| Tile { rows, vectors }));
+    let all =
+        (1..=rows.min(most_rows)).flat_map(|rows| (1..=vectors.min(8)).map(move |vectors| Tile { rows, vectors }));
     // In sixteenths of a multiplication. Weights cost more to load: they come from further away, and are not aligned.
     let cost = |tile: &Tile| {
         let (sums, loads) = (tile.rows * tile.vectors, tile.rows + 3 * tile.vectors);

@@ -53,7 +53,12 @@ pub(super) fn depthwise(site: &mut Site, axes: Vec<Axis>) -> TensorResult<Kernel
     slide(site, axes, None)
 }
 
-pub(in crate::export::c) fn pool(site: &mut Site, kind: Pooling, slides: &[Slide], taps: &[usize]) -> TensorResult<Kernel> {
+pub(in crate::export::c) fn pool(
+    site: &mut Site,
+    kind: Pooling,
+    slides: &[Slide],
+    taps: &[usize],
+) -> TensorResult<Kernel> {
     slide(site, Axis::all(site, slides, taps)?, Some(kind))
 }
 
@@ -70,7 +75,8 @@ fn slide(site: &mut Site, mut outer: Vec<Axis>, pooling: Option<Pooling>) -> Ten
     let mut area = vec![format!("covered(left + p * STRIDE, TAPS, {})", last.input)];
     for (at, axis) in outer.iter().enumerate() {
         let start = axis.start(&places[1 + at]);
-        let _ = writeln!(locate, "const ptrdiff_t at{at} = {};", sum([&start, &times(&taps[at], axis.dilation as isize)]));
+        let _ =
+            writeln!(locate, "const ptrdiff_t at{at} = {};", sum([&start, &times(&taps[at], axis.dilation as isize)]));
         if axis.is_padded() {
             let _ = writeln!(locate, "if (!inside(at{at}, {})) continue;", axis.input);
         }
@@ -82,7 +88,9 @@ fn slide(site: &mut Site, mut outer: Vec<Axis>, pooling: Option<Pooling>) -> Ten
     let (declaration, count) = lanes_left(unit, channels);
     let (pixel, mut result) = ("pixels[p * STRIDE + k]", "results[p]".to_owned());
     let (kind, neutral, factor, combined) = match pooling {
-        Some(Pooling::Max) => ("max_pool", f64::NEG_INFINITY, String::new(), unit.binary(Binary::Max, "sums[p]", pixel)),
+        Some(Pooling::Max) => {
+            ("max_pool", f64::NEG_INFINITY, String::new(), unit.binary(Binary::Max, "sums[p]", pixel))
+        }
         Some(Pooling::Average) => {
             result = format!("results[p] / ({})({})", type_name(unit.dtype()), area.join(" * "));
             ("average_pool", 0.0, String::new(), unit.binary(Binary::Add, "sums[p]", pixel))
