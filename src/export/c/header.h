@@ -32,7 +32,7 @@ typedef struct $_arena {
 @seed@    unsigned char bytes[@arena_bytes@];
 } $_arena;
 @flash@
-@signature@;
+int $_run@params@;
 
 #ifdef __cplusplus
 }

@@ -44,10 +44,27 @@ typedef float vec;
 #endif
 
 //: PREFETCH
-#if LANES > 1
-#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+/* Asks for the line that is `bytes` after `start`, which need not exist. Locality 3 is the first cache, 2 the second. */
+#if LANES == 16
+#define PREFETCH(start, bytes, locality) __builtin_prefetch((const void *)((uintptr_t)(start) + (bytes)), 0, locality)
 #else
-#define PREFETCH(address) (void)(address)
+#define PREFETCH(start, bytes, locality) (void)(bytes)
+#endif
+
+//: flush_denormals
+/* x86 is a hundred times slower on denormal numbers, so TensorFlow has it take them for zeros. This does the same. */
+#if defined(__GNUC__) && defined(__SSE2__) && !defined($$_PLAIN)
+HELPER unsigned flush_denormals(void) {
+    const unsigned mode = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(mode | 0x8040);
+    return mode;
+}
+
+HELPER void restore_denormals(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
+#else
+HELPER unsigned flush_denormals(void) { return 0; }
+
+HELPER void restore_denormals(unsigned mode) { (void)mode; }
 #endif
 
 //: LEAST

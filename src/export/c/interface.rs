@@ -62,8 +62,9 @@ impl Interface {
         self.tensors().map(|tensor| tensor.identifier.as_str()).collect::<Vec<_>>().join(", ")
     }
 
-    pub fn signature(&self) -> String {
-        let mut text = "int $_run(const $_weights *weights, $_arena *arena".to_owned();
+    /// Of the model's function, in parentheses.
+    pub fn params(&self) -> String {
+        let mut text = "(const $_weights *weights, $_arena *arena".to_owned();
         for (tensors, qualifier) in [(&self.inputs, "const "), (&self.outputs, "")] {
             for tensor in tensors {
                 let _ = write!(text, ", {qualifier}{} *{}", type_name(tensor.dtype), tensor.identifier);

@@ -3,7 +3,7 @@
 use super::fixed_sizes::is_fixed;
 use super::syntax::has_type;
 use crate::export::lower::Obstacle;
-use crate::program::{PadMode, Primitive, Program, Size, Step, Type, Value};
+use crate::program::{Image, PadMode, Primitive, Program, Size, Step, Type, Value};
 
 /// Sizes are `int` constants in C, and sums of two must not overflow.
 const MOST_ELEMENTS: usize = 1 << 30;
@@ -66,6 +66,7 @@ fn type_fault(ty: &Type) -> Option<String> {
 fn step_fault(program: &Program, step: &Step) -> Option<String> {
     let are_constant = |inputs: &[Value]| inputs.iter().all(|&input| program.constant(input).is_some());
     let sizes = |value| program.ty(value).sizes().unwrap_or_default();
+    let len = |value| program.ty(value).shape().element_count();
     let reason = match &step.primitive {
         Primitive::Slice { .. } if !are_constant(&step.inputs[1..]) => "its bounds depend on values",
         Primitive::Pad(_) if !are_constant(&step.inputs[1..2]) => "its amounts depend on values",
@@ -76,6 +77,12 @@ fn step_fault(program: &Program, step: &Step) -> Option<String> {
         }
         Primitive::NonZero | Primitive::Unique | Primitive::SuppressBoxes | Primitive::Sequence(_) => {
             "the size of its result depends on values, and C needs fixed sizes"
+        }
+        reshape if reshape.is_reshape() && len(step.inputs[0]) != len(step.outputs[0]) => {
+            "its elements do not fill its shape"
+        }
+        Primitive::Image(Image::Conv { groups, .. }, _) if sizes(step.outputs[0]).last()? % groups != 0 => {
+            "its channels do not divide into its groups"
         }
         Primitive::TopK if sizes(step.outputs[0]).last() > sizes(step.inputs[0]).last() => {
             "it keeps more than there is"

@@ -48,7 +48,7 @@ impl<'a> Speller<'a> {
         Self { interface, weights, arena, arrays: IndexSet::default() }
     }
 
-    /// The definition of the model's function.
+    /// The definition of `layers`, which has the params of the model's function.
     pub fn function(mut self, statements: &[Statement]) -> String {
         // Names from the graph are in comments only, and `code` is without them.
         let (mut code, mut body) = (String::new(), String::new());
@@ -69,7 +69,7 @@ impl<'a> Speller<'a> {
             }
         }
         let preamble = self.preamble(&tokens(&code).collect());
-        indented(&format!("{} {{\n{preamble}{body}return $$_OK;\n}}", self.interface.signature()))
+        indented(&format!("KERNEL int layers{} {{\n{preamble}{body}return $$_OK;\n}}", self.interface.params()))
     }
 
     fn preamble(&self, mentioned: &HashSet<&str>) -> String {

@@ -106,7 +106,11 @@ pub(super) fn words(name: &str) -> String {
 /// An identifier, unless it is a keyword: `words`, after `fallback` if they do not start with a letter.
 pub(super) fn identifier(name: &str, fallback: &str) -> String {
     let own = words(name);
-    if own.starts_with(|letter: char| letter.is_ascii_alphabetic()) { own } else { words(&format!("{fallback} {own}")) }
+    if own.starts_with(|letter: char| letter.is_ascii_alphabetic()) {
+        own
+    } else {
+        format!("{fallback}_{own}").trim_end_matches('_').to_owned()
+    }
 }
 
 /// The identifiers and numbers in some code.

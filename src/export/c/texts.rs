@@ -46,7 +46,7 @@ pub(super) fn header(interface: &Interface, code: &Code, has_flash: bool) -> Str
             ("seed", if draws(code) { seed } else { "" }),
             ("arena_bytes", &tensor_bytes(code).to_string()),
             ("flash", flash),
-            ("signature", &interface.signature()),
+            ("params", &interface.params()),
         ],
     )
 }
@@ -55,14 +55,24 @@ pub(super) fn source(interface: &Interface, code: &Code) -> String {
     let function = Speller::new(interface, &code.weights, &code.arena).function(&code.statements);
     let includes = "#include <math.h>\n#include <stddef.h>\n#include <string.h>";
     let start = "/* The model `$`: helpers, a kernel for each shape of layer, and at the end the layers in order. */";
+    let run = filled(RUN, &[("params", &interface.params()), ("identifiers", &interface.identifiers())]);
     let (helpers, kernels) = (helpers_for(&code.kernels), &code.kernels);
-    format!("{start}\n#include \"$$$.h\"\n\n{includes}\n\n{helpers}{kernels}{function}")
+    format!("{start}\n#include \"$$$.h\"\n\n{includes}\n\n{helpers}{kernels}{function}{run}")
 }
+
+const RUN: &str = "
+int $_run@params@ {
+    const unsigned mode = flush_denormals();
+    const int status = layers(weights, arena, @identifiers@);
+    restore_denormals(mode);
+    return status;
+}
+";
 
 /// The sections of `helpers.c` that the kernels need.
 fn helpers_for(kernels: &str) -> String {
-    let mut mentioned: HashSet<_> = tokens(kernels).collect();
-    if mentioned.iter().any(|token| token.starts_with("vec")) {
+    let mut mentioned: HashSet<_> = tokens(kernels).chain(["KERNEL", "flush_denormals"]).collect();
+    if mentioned.iter().any(|token| token.starts_with("vec") || *token == "PREFETCH") {
         mentioned.insert("LANES");
     }
     let sections = include_str!("helpers.c").rsplit("//: ").filter_map(|section| section.split_once('\n'));

@@ -5,7 +5,7 @@ use super::fusion::Fusion;
 use super::kernels::{self, Kernel, Site};
 use super::script::{Piece, Statement};
 use super::storage::{Home, Place, Storage};
-use super::syntax::plain_text;
+use super::syntax::{element_bytes, plain_text};
 use super::view::{View, len_of};
 use super::weights::Weights;
 use crate::program::{Block, Image, Primitive, Program, Step, Value};
@@ -67,11 +67,8 @@ impl<'p> Writer<'_, 'p> {
             self.storage.settle(step.outputs[0], place);
             return Ok(());
         }
-        let parts = std::iter::once(first).chain(chain.into_iter().flat_map(|chain| chain.steps.iter().copied()));
-        let mut names: IndexSet<_> = parts.map(|part| plain_text(&part.name)).collect();
-        if chain.is_some_and(|chain| chain.head.is_none()) {
-            names.move_index(0, names.len() - 1);
-        }
+        let parts = chain.into_iter().flat_map(|chain| chain.head.iter().chain(&chain.steps)).chain([&step]);
+        let names: IndexSet<_> = parts.map(|part| plain_text(&part.name)).collect();
         let names = Vec::from_iter(names).join(", ");
         self.statements.push(Statement::Comment(format!("{names}: {}", self.program.ty(step.outputs[0]))));
 
@@ -91,7 +88,7 @@ impl<'p> Writer<'_, 'p> {
                 vec![kernels::window::pool(site, *kind, slides, taps)?]
             }
             Primitive::Image(Image::Resize { method, pixels, .. }, _) => {
-                vec![kernels::image::resize(site, *method, *pixels)]
+                vec![kernels::image::resize(site, *method, *pixels)?]
             }
             &Primitive::Image(Image::LocalResponseNorm { radius, bias, alpha, beta }, _) => {
                 vec![kernels::image::local_response_norm(site, radius, [bias, alpha, beta])]
@@ -133,6 +130,7 @@ impl<'p> Writer<'_, 'p> {
                 Image::ConvTranspose { .. } | Image::DepthToSpace(_) | Image::SpaceToDepth(_) | Image::ScaleAndShift,
                 _,
             )
+            | Primitive::Recurrent(_)
             | Primitive::NonZero
             | Primitive::Unique
             | Primitive::SuppressBoxes
@@ -304,7 +302,7 @@ impl<'p> Writer<'_, 'p> {
     fn stack(&mut self, item: Value, stack: Place, pass: &str) {
         let len = len_of(self.program, item);
         if len > 0 {
-            let (item, bytes) = (self.storage.place(item), len * super::syntax::element_bytes(stack.dtype));
+            let (item, bytes) = (self.storage.place(item), len * element_bytes(stack.dtype));
             let row = format!(" + {pass} * {len}, ");
             let end = format!(", {bytes});");
             self.line(vec!["memcpy(".into(), Piece::Pointer(stack), row.into(), Piece::Pointer(item), end.into()]);

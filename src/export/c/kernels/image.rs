@@ -4,29 +4,48 @@ use super::chain::lanes_left;
 use super::{Kernel, Site, product_of};
 use crate::export::c::formulas::Unit;
 use crate::export::c::syntax::{number, type_name};
-use crate::ops::ResizeAxis;
-use crate::program::{Pixels, Resampling};
-use crate::tensor::Tensor;
+use crate::program::{Builder, Image, Layout, Pixels, Primitive, Resampling};
+use crate::tensor::{Tensor, TensorResult};
 
-/// For each place of the result in turn, the pixels that it blends and their shares.
-fn blends(axis: ResizeAxis, method: Resampling) -> Vec<(usize, f32)> {
-    let blend = |place| match method {
-        Resampling::Nearest => vec![(axis.nearest(place), 1.0)],
-        Resampling::Linear => {
-            let (first, second, fraction) = axis.linear(place);
-            vec![(first, 1.0 - fraction), (second, fraction)]
-        }
-        Resampling::Cubic => axis.cubic(place).to_vec(),
-    };
-    (0..axis.output).flat_map(blend).collect()
+/// A resize blends no pixel that is further than this from the nearest.
+const REACH: usize = 2;
+const SPAN: usize = 2 * REACH + 1;
+
+/// A column of pixels, resized by the kernel that the interpreter uses.
+fn resized(column: Tensor, height: usize, method: Resampling, pixels: Pixels) -> TensorResult<Tensor> {
+    let (builder, op) = (Builder::new(), Image::Resize { method, pixels, factors: Default::default() });
+    let inputs = [builder.constant(column), builder.ints(&[height as i64, 1])];
+    let result = builder.evaluated(&Primitive::Image(op, Layout::ChannelsLast), &inputs);
+    let Some(result) = result.and_then(|result| result.constant()) else { fail!("an image cannot be resized so") };
+    result.to_tensor()
 }
 
-pub(in crate::export::c) fn resize(site: &mut Site, method: Resampling, pixels: Pixels) -> Kernel {
+/// For each place along an axis of the result in turn, the pixels that it blends and their shares.
+///
+/// They are read off a resized pattern, in which neighbouring pixels light different channels.
+fn blends(input: usize, output: usize, method: Resampling, pixels: Pixels) -> TensorResult<Vec<(usize, f32)>> {
+    let numbers = Tensor::new(&[1, input, 1, 1], (0..input as i32).collect())?;
+    let nearest = resized(numbers, output, Resampling::Nearest, pixels)?.to_i64s()?.into_iter().map(|it| it as usize);
+    let taps = match method {
+        Resampling::Nearest => return Ok(nearest.map(|pixel| (pixel, 1.0)).collect()),
+        Resampling::Linear => 2,
+        Resampling::Cubic => 4,
+    };
+    let pattern = (0..input * SPAN).map(|at| f32::from(at / SPAN % SPAN == at % SPAN)).collect();
+    let shares = resized(Tensor::new(&[1, input, 1, SPAN], pattern)?, output, method, pixels)?;
+    let mut blends = Vec::new();
+    for (middle, shares) in nearest.zip(shares.values::<f32>()?.chunks(SPAN)) {
+        let near = (middle.saturating_sub(REACH)..input.min(middle + REACH + 1)).map(|it| (it, shares[it % SPAN]));
+        blends.extend(near.filter(|blend| blend.1 != 0.0).chain(std::iter::repeat((middle, 0.0))).take(taps));
+    }
+    Ok(blends)
+}
+
+pub(in crate::export::c) fn resize(site: &mut Site, method: Resampling, pixels: Pixels) -> TensorResult<Kernel> {
     let (image, result) = (site.dims(0), site.output_dims());
-    let (align_corners, half_pixel_centers) = (pixels == Pixels::AlignCorners, pixels == Pixels::Centers);
-    let axis = |at: usize| ResizeAxis { input: image[at], output: result[at], align_corners, half_pixel_centers };
+    let along = |axis: usize| blends(image[axis], result[axis], method, pixels);
     // Those of the rows, then those of the columns.
-    let blends = [blends(axis(1), method), blends(axis(2), method)].concat();
+    let blends = [along(1)?, along(2)?].concat();
     let sources = site.storage.table(Tensor::vector(blends.iter().map(|blend| blend.0 as i32).collect()));
     let kernel = site.kernel("resize").reading("sources", sources).sizes([
         ("IMAGES", image[0]),
@@ -37,12 +56,12 @@ pub(in crate::export::c) fn resize(site: &mut Site, method: Resampling, pixels: 
         ("NEW_WIDTH", result[2]),
     ]);
     if method == Resampling::Nearest {
-        return kernel.body(include_str!("resize_nearest.c"), &[]);
+        return Ok(kernel.body(include_str!("resize_nearest.c"), &[]));
     }
     let shares = site.storage.table(Tensor::vector(blends.iter().map(|blend| blend.1).collect()));
     let (declaration, count) = lanes_left(Unit::Vector, image[3]);
     let kernel = kernel.reading("shares", shares).sizes([("TAPS", blends.len() / (result[1] + result[2]))]);
-    kernel.body(include_str!("resize.c"), &[("declaration", declaration), ("count", count)])
+    Ok(kernel.body(include_str!("resize.c"), &[("declaration", declaration), ("count", count)]))
 }
 
 /// `settings` are the bias, alpha and beta.

@@ -22,6 +22,7 @@ for (ptrdiff_t group = 0; group < GROUPS; group++) {
                     }
                     for (ptrdiff_t k = 0; k < DEPTH; k++) {
                         @unit@ factors[TILE_VECTORS];
+                        @prefetch@
                         UNROLLED for (int v = 0; v < TILE_VECTORS; v++) factors[v] = @factor@;
                         UNROLLED for (int r = 0; r < TILE_ROWS; r++) {
                             const @unit@ element = @element@;

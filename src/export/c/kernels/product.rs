@@ -17,6 +17,17 @@ use crate::tensor::TensorResult;
 
 /// So many bytes stay in the second cache beside what streams through it.
 const CACHED_BYTES: usize = 320 << 10;
+/// Likewise in the first.
+const FIRST_CACHE_BYTES: usize = 16 << 10;
+
+/// The rows that go through the weights together, as they are cut for AVX-512.
+struct Band {
+    tiles: usize,
+    /// Of a tile.
+    vectors: usize,
+    /// Whether the weights come from beyond the second cache.
+    reads_weights_once: bool,
+}
 
 /// The left factor.
 #[derive(Default)]
@@ -184,7 +195,12 @@ impl Product {
         let zeros = if left.reads_zeros { format!("static const {ty} zeros[DEPTH] = {{0}};") } else { String::new() };
         let term = format!("({})", unit.binary(Binary::Mul, "element", "factors[v]"));
         let kernel = ending.given_to(Kernel::new(self.kind).reading("x", x).reading("w", w));
-        Ok(self.sized(kernel, unit, left).body(
+        let (kernel, band) = self.sized(kernel, unit, left);
+        let prefetch = match right {
+            Columns::Packed(_, packing) if packing.panel() == PANEL => self.prefetch(band),
+            _ => String::new(),
+        };
+        Ok(kernel.body(
             include_str!("product.c"),
             &[
                 ("type", ty),
@@ -195,6 +211,7 @@ impl Product {
                 ("locate", &left.locate),
                 ("zero", &unit.number(0.0)),
                 ("point", &left.point),
+                ("prefetch", &prefetch),
                 ("factor", &factor),
                 ("element", &unit.splat(&format!("rows[r][{}]", times("k", left.stride)))),
                 ("sum", &unit.binary(Binary::Add, "sums[r][v]", &term)),
@@ -206,25 +223,46 @@ impl Product {
         ))
     }
 
+    /// Statements that fetch weights ahead: those of the next steps from the second cache, and those of the next block
+    /// from memory. Each tile of a band asks for its share of that block.
+    fn prefetch(&self, band: Band) -> String {
+        const LINE: usize = PANEL * size_of::<f32>();
+        const STEPS_AHEAD: usize = 8;
+        let mut text = String::new();
+        if self.taps * self.depth * self.columns * size_of::<f32>() > FIRST_CACHE_BYTES {
+            let near = format!("(tap * DEPTH + k + {STEPS_AHEAD}) * {LINE}");
+            let _ = writeln!(text, "UNROLLED for (int v = 0; v < TILE_VECTORS; v++) PREFETCH(panels[v], {near}, 3);");
+        }
+        if band.reads_weights_once {
+            let share = (band.vectors * LINE).div_ceil(band.tiles);
+            let step = "((tile - band) / TILE_ROWS * TAPS + tap) * DEPTH + k";
+            let far = format!("TAPS * DEPTH * {} + ({step}) * {share}", band.vectors * LINE);
+            let _ = writeln!(
+                text,
+                "UNROLLED for (int at = 0; at < {share}; at += {LINE}) PREFETCH(panels[0], {far} + at, 2);"
+            );
+        }
+        text
+    }
+
     /// The tiles of a band go through one block of columns after another, so the band's rows should stay in the cache.
-    /// If the weights do, a band is one tile.
-    fn sized(&self, kernel: Kernel, unit: Unit, left: &Rows) -> Kernel {
+    /// If the weights do, and are less than the image and the result, a band is one tile.
+    fn sized(&self, kernel: Kernel, unit: Unit, left: &Rows) -> (Kernel, Band) {
         let Self { groups, rows, columns, taps, depth, .. } = *self;
         let narrow = tiles::narrow(rows);
         let wide = if unit == Unit::Vector { tiles::wide(rows, columns, !left.locate.is_empty()) } else { narrow };
         let cached = CACHED_BYTES / element_bytes(unit.dtype());
-        let band = if taps * depth * columns <= cached {
-            1
-        } else {
-            rows.div_ceil((rows * left.footprint).div_ceil(cached)).div_ceil(wide.rows)
-        };
-        kernel
+        let (weights, image) = (taps * depth * columns, rows * left.footprint);
+        let is_by_tiles = weights <= cached && weights < image + rows * columns;
+        let band = if is_by_tiles { 1 } else { rows.div_ceil(image.div_ceil(cached)).div_ceil(wide.rows) };
+        let kernel = kernel
             .sizes([("GROUPS", groups), ("ROWS", rows), ("COLUMNS", columns), ("TAPS", taps), ("DEPTH", depth)])
             .sizes([
                 ("VECTORS", format!("(COLUMNS - 1) / {} + 1", unit.lanes())),
                 ("TILE_ROWS", by_registers(wide.rows, narrow.rows)),
                 ("BAND", format!("{band} * TILE_ROWS")),
                 ("TILE_VECTORS", format!("LEAST({}, VECTORS)", by_registers(wide.vectors, narrow.vectors))),
-            ])
+            ]);
+        (kernel, Band { tiles: band, vectors: wide.vectors, reads_weights_once: !is_by_tiles })
     }
 }
