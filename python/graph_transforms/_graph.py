@@ -140,17 +140,19 @@ class Graph:
         onnx_opset: int | None = None,
         inputs_as_nchw: Strings = (),
         outputs_as_nchw: Strings = (),
+        c_weights_source: bool = False,
         verify: bool | VerifyOptions = False,
     ) -> None:
         """Writes the graph, whole or not at all.
 
         Args:
-            path: A name that ends in `.onnx` chooses that format, and any other a binary `GraphDef`.
+            path: A name that ends in `.onnx` or `.c` chooses that format, and any other a binary `GraphDef`.
             as_text: The same as `format="text"`.
             format: The format whatever the name, as for `--out_format`.
             onnx_opset: From 13 to 21. By default 17, or the lowest above it that the model needs.
             inputs_as_nchw: The images among the inputs that an exported model takes with their channels first.
             outputs_as_nchw: The images among the outputs that it gives so.
+            c_weights_source: Whether C gets its weights as source even if they are more than 8 MB.
             verify: Whether, or how, to check first that what is written computes what this graph does.
 
         Raises:
@@ -158,7 +160,10 @@ class Graph:
         """
         if as_text and format not in (None, "text"):
             raise UsageError("`as_text` contradicts `format`; give one of them")
-        options = _options.for_save("text" if as_text else format, onnx_opset, inputs_as_nchw, outputs_as_nchw, verify)
+        format = "text" if as_text else format
+        options = _options.for_save(
+            format, onnx_opset, inputs_as_nchw, outputs_as_nchw, verify, c_weights_source=c_weights_source
+        )
         warn(self._native.save(_options.file_name(path), options))
 
     def to_bytes(self, *, as_text: bool = False) -> bytes:

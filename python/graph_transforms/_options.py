@@ -133,6 +133,8 @@ def for_save(
     inputs_as_nchw: Strings = (),
     outputs_as_nchw: Strings = (),
     verify: bool | VerifyOptions = False,
+    *,
+    c_weights_source: bool = False,
 ) -> dict[str, object]:
     if not (format is None or isinstance(format, str)):
         raise TypeError(f"format must be a string such as 'onnx', not {type(format).__name__}")
@@ -141,5 +143,6 @@ def for_save(
         "onnx_opset": None if onnx_opset is None else whole_number(onnx_opset, "onnx_opset", 2**31),
         "inputs_as_nchw": names(inputs_as_nchw, "inputs_as_nchw"),
         "outputs_as_nchw": names(outputs_as_nchw, "outputs_as_nchw"),
+        "c_weights_source": bool(c_weights_source),
         "verify": for_optional_verify(verify),
     }

@@ -16,6 +16,7 @@ _ARGUMENTS = {
     "--onnx_opset": "`onnx_opset`",
     "--inputs_as_nchw": "`inputs_as_nchw`",
     "--outputs_as_nchw": "`outputs_as_nchw`",
+    "--c_weights_source": "`c_weights_source`",
     "--list_transforms": "`list_transforms()`",
     "--verbose": "the step's `kept`",
     "--verify": "`verify`",

@@ -71,6 +71,7 @@ pub struct Save {
     onnx_opset: Option<u32>,
     inputs_as_nchw: Vec<String>,
     outputs_as_nchw: Vec<String>,
+    c_weights_source: bool,
     pub verify: Option<Verify>,
 }
 
@@ -84,6 +85,7 @@ impl Save {
         options.onnx_opset = self.onnx_opset;
         options.inputs_as_nchw = self.inputs_as_nchw.clone();
         options.outputs_as_nchw = self.outputs_as_nchw.clone();
+        options.c_weights_source = self.c_weights_source;
         options
     }
 }

@@ -56,8 +56,8 @@ class Case:
     outputs: list
     tolerance: float
 
-    def graph(self, fed, open_sizes=False):
-        """Input `i` is the node `in{i}`: a placeholder if `i` is in `fed`, and otherwise a constant."""
+    def graph(self, fed, open_sizes=False, scope=""):
+        """Input `i` is the node `{scope}in{i}`: a placeholder if `i` is in `fed`, and otherwise a constant."""
         nodes = []
         for index, (proto, value) in enumerate(zip(self.protos, self.inputs)):
             dtype = encoded(6, fields(proto, 1)[0])
@@ -65,8 +65,9 @@ class Case:
             is_open = open_sizes and not (index > 0 and value.dtype.kind == "i")
             shape = encoded(7, b"".join(encoded(2, encoded(1, -1 if is_open else size)) for size in value.shape))
             source = ("Placeholder", {"shape": shape}) if index in fed else ("Const", {"value": encoded(8, proto)})
-            nodes.append(node(f"in{index}", source[0], [], {"dtype": dtype, **source[1]}))
-        nodes.append(node("out", self.op, [f"in{index}" for index in range(len(self.inputs))], self.attrs))
+            nodes.append(node(f"{scope}in{index}", source[0], [], {"dtype": dtype, **source[1]}))
+        inputs = [f"{scope}in{index}" for index in range(len(self.inputs))]
+        nodes.append(node(f"{scope}out", self.op, inputs, self.attrs))
         return b"".join(nodes) + encoded(4, encoded(1, 1000))
 
     def feeds(self, fed):

@@ -117,6 +117,11 @@ impl Builder {
         self.0.borrow_mut().fault.take().map_or(Ok(()), Err)
     }
 
+    /// How many steps have been made, dropped ones too.
+    pub fn step_count(&self) -> usize {
+        self.program().steps.len()
+    }
+
     /// A size that equals no other.
     pub fn named_size(&self, name: &str) -> Size {
         let count = &mut self.0.borrow_mut().program.symbols;
