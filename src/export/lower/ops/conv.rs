@@ -24,9 +24,12 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single(&["DepthwiseConv2dNativeBackpropInput"], depthwise_transposed),
 ];
 
-/// A filter for so many channels is taken to read all of a picture whose channels are not known, as a model's first
-/// layer does. That keeps the filter a constant. If the channels make several groups after all, the runtime says so.
-const COLOUR_COUNTS: [usize; 3] = [1, 3, 4];
+/// Whether a convolution looks like a model's first layer: on a picture's colours, or along a sequence of features.
+/// Where its channels are not known it is taken to have one group, which keeps the filter a constant. If the channels
+/// make several groups after all, the runtime says so.
+fn is_like_first_layer(image: Term, inputs: usize) -> bool {
+    matches!(inputs, 1 | 3 | 4) || (image.rank() == 4 && (1..3).any(|axis| image.known(axis) == Some(1)))
+}
 
 /// A filter's taps, and its last two sizes.
 fn filter_sizes(filter: Term, slides: &[Slide]) -> TensorResult<(Vec<usize>, usize, usize)> {
@@ -80,7 +83,7 @@ fn convolution<'b>(op: &Operation, image: Term<'b>, filter: Term<'b>) -> TensorR
     let (_, inputs, outputs) = filter_sizes(filter, &window.slides)?;
     let (filter, groups) = match image.known(window.rank() - 1) {
         Some(channels) => (filter, channels / inputs),
-        None if outputs == 1 || COLOUR_COUNTS.contains(&inputs) => (filter, 1),
+        None if outputs == 1 || is_like_first_layer(image, inputs) => (filter, 1),
         None => (for_any_groups(filter, image.size(window.rank() - 1), inputs, outputs), 1),
     };
     Ok(in_format(convolved(image, filter, &window.slides, groups)?, window.channels_first))
