@@ -7,6 +7,7 @@ mod padding;
 mod pieces;
 mod product;
 mod scale_and_shift;
+mod sizes;
 mod upsampling;
 
 #[cfg(test)]
@@ -18,6 +19,7 @@ use crate::tensor::TensorResult;
 
 /// The layers that both back ends have.
 pub(in crate::export) fn recognized(program: Program) -> TensorResult<Program> {
+    let program = sizes::read_before_formulas(program)?;
     // Formulas go first, since a convolution would take a part of one for its bias.
     let program = improved(program, |result| {
         without_ones(result)

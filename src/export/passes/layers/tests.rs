@@ -217,6 +217,15 @@ fn a_size_that_is_read_does_not_keep_a_bias_apart() {
 }
 
 #[test]
+fn a_size_that_is_read_keeps_no_part_of_a_formula() {
+    let before = program(&[1, OPEN, OPEN, 4], |x| {
+        let y = normalized(conv(x) + weights(x, &[4]), &[3]);
+        vec![y, y.size(1).cast(DType::FLOAT)]
+    });
+    assert_eq!(steps_after(recognized, before), "Conv LayerNorm Shape Slice Cast");
+}
+
+#[test]
 fn dense_layers_on_sequences() {
     fn flat(x: Term) -> Term {
         x.reshape_to(&[-1, 4]).matmul(weights(x, &[4, 6]))
