@@ -206,6 +206,8 @@ def load(
     tags: Strings = (),
     signature: str | None = None,
     input_checkpoint: Path | None = None,
+    moving_averages: bool = False,
+    expose_state: bool = False,
 ) -> Graph:
     """Reads a model into memory. A SavedModel, or a graph with a checkpoint, is frozen on the way.
 
@@ -215,11 +217,16 @@ def load(
         inputs: The tensors that will be fed, such as `image` or `queue:1`. By default the signature's.
         outputs: The tensors that will be fetched. By default the signature's.
         input_shapes: The shapes of some inputs, such as `{"image": [1, 224, 224, 3]}`. None or -1 is an unknown size.
-        tags: The tags of a SavedModel's graph. By default `serve`.
+        tags: The tags of a SavedModel's graph, or "" for the graph that has none. By default `serve`.
         signature: A SavedModel's signature. By default `serving_default`, or the only one.
         input_checkpoint: The checkpoint to freeze variables from: its prefix, one of its files, or its folder.
+        moving_averages: Whether a variable gets the value of its `ExponentialMovingAverage`, where there is one.
+        expose_state: Whether each variable that the outputs both read and update becomes an input `NAME`, which
+            defaults to its saved value, and an output `NAME/next`.
     """
-    options = _options.for_load(inputs, outputs, input_shapes, tags, signature, input_checkpoint)
+    options = _options.for_load(
+        inputs, outputs, input_shapes, tags, signature, input_checkpoint, moving_averages, expose_state
+    )
     if isinstance(source, (str, os.PathLike)):
         native, warnings = _native.load_file(_options.file_name(source), options)
     elif isinstance(source, (bytes, bytearray, memoryview)):
@@ -241,12 +248,16 @@ def summarize(
     tags: Strings = (),
     signature: str | None = None,
     input_checkpoint: Path | None = None,
+    moving_averages: bool = False,
+    expose_state: bool = False,
 ) -> Summary:
     """Describes a file, even one that `load` refuses: the summary's `problems` then say what is broken.
 
     The other arguments are those of `load`.
     """
-    options = _options.for_load(inputs, outputs, input_shapes, tags, signature, input_checkpoint)
+    options = _options.for_load(
+        inputs, outputs, input_shapes, tags, signature, input_checkpoint, moving_averages, expose_state
+    )
     report, warnings = _native.summarize_file(_options.file_name(path), options)
     warn(warnings)
     return Summary(report)

@@ -93,14 +93,18 @@ def for_load(
     tags: Strings,
     signature: str | None,
     input_checkpoint: Path | None,
+    moving_averages: bool,
+    expose_state: bool,
 ) -> dict[str, object]:
     return {
         "inputs": names(inputs, "inputs"),
         "outputs": names(outputs, "outputs"),
         "input_shapes": named_shapes(input_shapes, "input_shapes"),
-        "tags": names(tags, "tags"),
+        "tags": [""] if tags == "" else names(tags, "tags"),
         "signature": signature,
         "input_checkpoint": None if input_checkpoint is None else file_name(input_checkpoint),
+        "moving_averages": bool(moving_averages),
+        "expose_state": bool(expose_state),
     }
 
 

@@ -17,6 +17,8 @@ _ARGUMENTS = {
     "--inputs_as_nchw": "`inputs_as_nchw`",
     "--outputs_as_nchw": "`outputs_as_nchw`",
     "--c_weights_source": "`c_weights_source`",
+    "--moving_averages": "`moving_averages=True`",
+    "--expose_state": "`expose_state=True`",
     "--list_transforms": "`list_transforms()`",
     "--verbose": "the step's `kept`",
     "--verify": "`verify`",

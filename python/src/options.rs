@@ -25,6 +25,8 @@ pub struct Load {
     tags: Vec<String>,
     signature: Option<String>,
     input_checkpoint: Option<PathBuf>,
+    moving_averages: bool,
+    expose_state: bool,
 }
 
 impl From<Load> for LoadOptions {
@@ -36,6 +38,8 @@ impl From<Load> for LoadOptions {
         options.tags = given.tags;
         options.signature = given.signature;
         options.input_checkpoint = given.input_checkpoint;
+        options.moving_averages = given.moving_averages;
+        options.expose_state = given.expose_state;
         options
     }
 }

@@ -24,22 +24,55 @@ pub(crate) fn assignment(graph: &Graph, node: &Node) -> Option<(NodeId, Port)> {
     Some((through_identities(graph, variable).node, through_identities(graph, value)))
 }
 
-/// The checkpoint key, and the part of its tensor, that a restore op gives each variable.
-pub(crate) fn restored_keys(graph: &Graph) -> HashMap<NodeId, (String, String)> {
-    let mut lists: HashMap<Port, Vec<Bytes>> = HashMap::default();
-    let mut text = |list: Port, index: u32| {
-        let read = || Some(graph[list.node].constant()?.to_tensor().ok()?.values().ok()?.to_vec());
-        let item = lists.entry(list).or_insert_with(|| read().unwrap_or_default()).get(index as usize)?;
-        Some(String::from_utf8_lossy(item).into_owned())
-    };
-    let mut keys = HashMap::default();
-    for (variable, value) in graph.nodes().filter_map(|(_, node)| assignment(graph, node)) {
+/// What a restore op reads from a checkpoint.
+pub(crate) struct Restore {
+    pub key: String,
+    /// The part of the key's tensor, as in a saver's `shape_and_slices`. Empty for all of it.
+    pub part: String,
+    /// Whether the values are then given the variable's shape, as by `Saver(reshape=True)`.
+    pub is_reshaped: bool,
+}
+
+/// The graph's restore ops. Each lists the keys of thousands of variables, so its lists are decoded once.
+pub(crate) struct RestoreOps<'g> {
+    graph: &'g Graph,
+    lists: HashMap<Port, Vec<Bytes>>,
+}
+
+impl<'g> RestoreOps<'g> {
+    pub fn new(graph: &'g Graph) -> Self {
+        Self { graph, lists: HashMap::default() }
+    }
+
+    /// Where in a checkpoint a tensor comes from, if it does.
+    pub fn behind(&mut self, port: Port) -> Option<Restore> {
+        let graph = self.graph;
+        let mut value = through_identities(graph, port);
+        let is_reshaped = graph[value.node].op() == "Reshape";
+        if is_reshaped {
+            value = through_identities(graph, graph[value.node].input(0)?);
+        }
         let restore = &graph[value.node];
-        let mut argument = |input| text(through_identities(graph, restore.input(input)?), value.index);
-        if restore.is_a(Class::Restores)
-            && let Some(key) = argument(1)
-        {
-            keys.entry(variable).or_insert((key, argument(2).unwrap_or_default()));
+        if !restore.is_a(Class::Restores) {
+            return None;
+        }
+        let mut argument = |input| self.text(through_identities(graph, restore.input(input)?), value.index);
+        Some(Restore { key: argument(1)?, part: argument(2).unwrap_or_default(), is_reshaped })
+    }
+
+    fn text(&mut self, list: Port, index: u32) -> Option<String> {
+        let read = || Some(self.graph[list.node].constant()?.to_tensor().ok()?.values().ok()?.to_vec());
+        let item = self.lists.entry(list).or_insert_with(|| read().unwrap_or_default()).get(index as usize)?;
+        Some(String::from_utf8_lossy(item).into_owned())
+    }
+}
+
+/// What a restore op gives each variable.
+pub(crate) fn restored_keys(graph: &Graph) -> HashMap<NodeId, Restore> {
+    let (mut restore_ops, mut keys) = (RestoreOps::new(graph), HashMap::default());
+    for (variable, value) in graph.nodes().filter_map(|(_, node)| assignment(graph, node)) {
+        if let Some(restore) = restore_ops.behind(value) {
+            keys.entry(variable).or_insert(restore);
         }
     }
     keys

@@ -29,22 +29,53 @@ impl Graph {
         if writes_unknown_as_scalar && shape.rank() == Some(0) { Shape::UNKNOWN } else { shape }
     }
 
-    /// The output that `name` or `name:1` stands for. The error offers the nearest names.
+    /// The output that `name` or `name:1` stands for. The end of a node's name, from after a slash, will do if no other
+    /// name ends so, or none that the outputs need. The error offers the nearest names.
     pub fn port(&self, name: &str) -> Result<Port> {
+        if let Some(port) = self.exact_port(name) {
+            return Ok(port);
+        }
         let (name, index) = split_port(name.trim().trim_start_matches('^'));
-        let Some(id) = self.find(name) else {
-            if let Some(&port) = self.aliases.get(name).filter(|port| index == 0 && self.get(port.node).is_some()) {
-                return Ok(port);
-            }
-            let hint = did_you_mean(name, self.nodes().map(|(_, node)| node.name()));
-            let hint = if hint.is_empty() { "; `summarize_graph --find=REGEX` searches the names" } else { &hint };
-            return Err(Error::Usage(format!("the graph has no node `{name}`{hint}")));
-        };
+        let id = self.find(name).map_or_else(|| self.node_ending_in(name), Ok)?;
         let count = self.output_count(id).unwrap_or(limits::OUTPUTS);
         if index as usize >= count.max(1) {
             return Err(Error::Usage(format!("there is no `{name}:{index}`: `{name}` has {count} output(s)")));
         }
         Ok(id.port(index))
+    }
+
+    /// Like [`Self::port`], for a name that no user typed, and that must be whole.
+    pub(crate) fn exact_port(&self, name: &str) -> Option<Port> {
+        let (name, index) = split_port(name.trim().trim_start_matches('^'));
+        let Some(id) = self.find(name) else {
+            return self.aliases.get(name).copied().filter(|port| index == 0 && self.get(port.node).is_some());
+        };
+        ((index as usize) < self.output_count(id).unwrap_or(limits::OUTPUTS).max(1)).then(|| id.port(index))
+    }
+
+    fn node_ending_in(&self, name: &str) -> Result<NodeId> {
+        let ending = format!("/{name}");
+        let mut found: Vec<Port> = Vec::new();
+        // The whole name of a node that freezing left out stands for no other.
+        if !self.saved_names.contains(name) {
+            found.extend(self.nodes().filter(|(_, node)| node.name().ends_with(&ending)).map(|(id, _)| id.port(0)));
+        }
+        let is_needed = self.upstream(self.outputs().iter().map(|port| port.node), |_| true);
+        if found.iter().any(|port| is_needed[port.node.index()]) {
+            found.retain(|port| is_needed[port.node.index()]);
+        }
+        match found[..] {
+            [only] => Ok(only.node),
+            [] => {
+                let hint = did_you_mean(name, self.nodes().map(|(_, node)| node.name()));
+                let hint = if hint.is_empty() { "; `summarize_graph --find=REGEX` searches the names" } else { &hint };
+                Err(Error::Usage(format!("the graph has no node `{name}`{hint}")))
+            }
+            _ => {
+                let names = self.list_ports(&found);
+                Err(Error::Usage(format!("the graph has no node `{name}`, and several names end so: {names}")))
+            }
+        }
     }
 
     /// Lets [`Self::port`] find a tensor by another name too.
@@ -71,7 +102,7 @@ impl Graph {
     /// Whether the model has a tensor of this name, which the graph does not need.
     pub(crate) fn was_left_out(&self, name: &str) -> bool {
         let name = split_port(name.trim()).0;
-        self.saved_names.contains(name) && self.port(name).is_err()
+        self.saved_names.contains(name) && self.exact_port(name).is_none()
     }
 
     /// `name` for a node's first output, `name:1` for the next, and so on.

@@ -1,7 +1,7 @@
 //! What surrounds a graph in a SavedModel or a `.meta` file: tags, signatures, and how its state is set up.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
 use prost::Message;
@@ -17,7 +17,7 @@ const FILE_NAMES: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
 /// Signatures that TensorFlow's loader uses for itself start with this.
 const RESERVED_SIGNATURE: &str = "__saved_model_";
 const INIT_SIGNATURE: &str = "__saved_model_init_op";
-const INIT_COLLECTIONS: [&str; 3] = ["saved_model_main_op", "legacy_init_op", "table_initializer"];
+const INIT_COLLECTIONS: [&str; 4] = ["saved_model_main_op", "legacy_init_op", "local_init_op", "table_initializer"];
 const ASSET_COLLECTION: &str = "saved_model_assets";
 
 /// Whatever `--in_graph` names. A plain graph is one meta graph with nothing around it.
@@ -81,13 +81,33 @@ impl ModelFile {
     pub fn own_checkpoint(&self) -> Option<PathBuf> {
         (self.container == Container::SavedModel).then(|| self.path.with_file_name("variables").join("variables"))
     }
+
+    pub fn assets(&self) -> Assets {
+        Assets(self.path.with_file_name("assets"))
+    }
+}
+
+/// The folder of the files that a SavedModel carries.
+pub(crate) struct Assets(PathBuf);
+
+impl Assets {
+    /// A file's path and content. A model has no business with files outside the folder.
+    pub fn read(&self, name: &str) -> Result<(PathBuf, Bytes)> {
+        if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+            return Err(Error::file(&self.0, format!("the asset `{name}` is outside this folder")));
+        }
+        let path = self.0.join(name);
+        let content = map::read(&path)?;
+        Ok((path, content))
+    }
 }
 
 fn file_in(folder: &Path) -> Result<PathBuf> {
     let model_in = |folder: &Path| FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file());
     model_in(folder).ok_or_else(|| {
         let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let is_graph = |path: &PathBuf| path.extension().is_some_and(|it| it == "pb" || it == "pbtxt" || it == "meta");
+        let is_graph =
+            |path: &PathBuf| [".pb", ".pbtxt", ".meta"].iter().any(|end| path.to_string_lossy().ends_with(end));
         let hint = match entries.filter(|path| is_graph(path) || model_in(path).is_some()).max() {
             Some(candidate) => format!("; did you mean {}?", candidate.display()),
             None => String::new(),

@@ -34,12 +34,18 @@ pub struct LoadOptions {
     /// The shapes of some inputs, in place of those that the model has. A tensor in the middle of the graph must be one
     /// of `inputs`, and becomes a placeholder.
     pub input_shapes: Vec<(String, Shape)>,
-    /// The tags of a SavedModel's graph. Default: `serve`, or those of the only graph.
+    /// The tags of a SavedModel's graph. One empty string stands for no tags, if a graph has none. Default: `serve`,
+    /// or else no tags, or else those of the only graph.
     pub tags: Vec<String>,
-    /// A SavedModel's signature. Default: `serving_default`, or the only one.
+    /// A SavedModel's signature. Default: `serving_default`, or else `default`, or else the only one.
     pub signature: Option<String>,
     /// The checkpoint to freeze variables from: its prefix, one of its files, or its folder.
     pub input_checkpoint: Option<PathBuf>,
+    /// Whether a variable gets the value of its `ExponentialMovingAverage`, where the checkpoint has one.
+    pub moving_averages: bool,
+    /// Whether each variable that the outputs both read and update becomes an input `NAME`, which defaults to its saved
+    /// value, and an output `NAME/next`.
+    pub expose_state: bool,
 }
 
 /// A graph as it was loaded.
@@ -54,6 +60,8 @@ pub struct Model {
     pub(crate) tagged_graphs: Vec<TaggedGraph>,
     /// The variables that the graph had before it was frozen, and nothing else.
     pub(crate) saved_variables: Graph,
+    /// How many variables have a moving average in the checkpoint. Counted only for a description.
+    pub(crate) moving_averages: usize,
 }
 
 impl Model {
@@ -110,7 +118,14 @@ impl Model {
             signature::choose_signature(meta, options).map_err(named)?;
         }
         let mut saved = Self::as_saved(&file, meta, warnings)?;
-        if file.own_checkpoint().is_some() || options.input_checkpoint.is_some() {
+        let checkpoint = options.input_checkpoint.clone().or_else(|| file.own_checkpoint());
+        if saved.graph.nodes().any(|(_, node)| node.is_variable())
+            && let Some(Ok(opened)) =
+                checkpoint.clone().or_else(|| checkpoint_beside(path)).map(|it| Checkpoint::open(&it))
+        {
+            saved.moving_averages = opened.moving_averages().len();
+        }
+        if checkpoint.is_some() {
             let mut frozen = saved.clone();
             match frozen.prepare(&file, meta, options) {
                 Ok(_) => return Ok(frozen),
@@ -130,6 +145,7 @@ impl Model {
             warnings,
             tagged_graphs: tagged.iter().map(TaggedGraph::new).collect(),
             saved_variables: Graph::default(),
+            moving_averages: 0,
         })
     }
 
@@ -138,7 +154,7 @@ impl Model {
         let named = |error: Error| error.within(file.path.display());
         graph.validate().map_err(named)?;
         let checkpoint = options.input_checkpoint.clone().or_else(|| file.own_checkpoint());
-        let freezing = checkpoint.map(|checkpoint| (checkpoint, Setup::find(graph, meta)));
+        let freezing = checkpoint.map(|checkpoint| (checkpoint, Setup::find(graph, meta, file.assets())));
         if freezing.is_some() {
             for (_, variable) in graph.nodes().filter(|(_, node)| node.is_variable()) {
                 saved_variables.add_copy(variable.name(), variable);
@@ -148,10 +164,16 @@ impl Model {
         let chosen = if has_signature { signature::choose_signature(meta, options).map_err(named)? } else { None };
         let interface = match chosen {
             Some(chosen) => signature::apply(graph, chosen, options, warnings).map_err(named)?,
-            None => Interface { inputs: options.inputs.clone(), outputs: options.outputs.clone(), keys: Vec::new() },
+            None => {
+                Interface { inputs: options.inputs.clone(), outputs: options.outputs.clone(), ..Default::default() }
+            }
         };
         let Interface { inputs, outputs, .. } = &interface;
         let Some((checkpoint, setup)) = freezing else {
+            if options.moving_averages || options.expose_state {
+                let flag = if options.expose_state { "--expose_state" } else { "--moving_averages" };
+                return Err(Error::Usage(format!("{flag} needs a SavedModel, or a graph with --input_checkpoint")));
+            }
             if file.container == Container::MetaGraphDef && graph.nodes().any(|(_, node)| node.is_variable()) {
                 warnings.push("the graph's variables have no values; give --input_checkpoint to freeze them".into());
             }
@@ -169,12 +191,17 @@ impl Model {
         graph.remember_names();
 
         // A name may be that of a node within a function, which is in the graph only once its call is inlined.
-        let present = |names: &[String]| names.iter().filter(|name| graph.port(name).is_ok()).cloned().collect();
+        let present =
+            |names: &[String]| names.iter().filter(|name| graph.exact_port(name).is_some()).cloned().collect();
         let (present_inputs, present_outputs): (Vec<_>, Vec<_>) = (present(inputs), present(outputs));
         graph.declare(&present_inputs, &present_outputs)?;
+        if present_outputs.len() < outputs.len() {
+            // Other signatures have nodes whose names end alike.
+            graph.set_fetched([graph.outputs(), &interface.signature_outputs].concat());
+        }
         setup.flatten(graph, present_inputs.len() < inputs.len() || present_outputs.len() < outputs.len())?;
         graph.declare(inputs, outputs)?;
-        setup.freeze(graph, &checkpoint, warnings)?;
+        setup.freeze(graph, &checkpoint, options, warnings)?;
         Ok(interface)
     }
 
@@ -191,4 +218,11 @@ impl Model {
         }
         declare_shapes(&mut self.graph, &declared)
     }
+}
+
+/// The prefix of the checkpoint that was saved with a `.meta` file, or the folder whose latest one a graph lies beside.
+pub(crate) fn checkpoint_beside(graph: &Path) -> Option<PathBuf> {
+    let own_prefix = graph.to_str()?.strip_suffix(".meta").map(PathBuf::from);
+    let folder = graph.parent().map(|folder| if folder.as_os_str().is_empty() { ".".into() } else { folder.into() });
+    own_prefix.into_iter().chain(folder).find(|path| Checkpoint::locate(path).is_ok())
 }

@@ -6,6 +6,7 @@ use super::LoadOptions;
 use super::contents::{Signature, SignatureTensor};
 use crate::analysis::{Analysis, through_identities};
 use crate::graph::{Graph, NodeId, Port};
+use crate::io::format::Container;
 use crate::io::saved_model::{MetaGraph, ModelFile};
 use crate::ops::Operation;
 use crate::support::{HashSet, IndexMap};
@@ -14,20 +15,33 @@ use crate::{Error, Result};
 
 const DEFAULT_TAG: &str = "serve";
 const DEFAULT_SIGNATURE: &str = "serving_default";
+const HUB_SIGNATURE: &str = "default";
 
 fn listed(choices: impl Iterator<Item = String>) -> String {
     let choices: Vec<_> = choices.map(|choice| format!("`{choice}`")).collect();
     if choices.is_empty() { "none".into() } else { choices.join(", ") }
 }
 
-/// The meta graph with exactly these tags. With none given: the one for serving, or the only one.
+/// The meta graph with exactly these tags. With none given: the one for serving, the one without tags, which is a
+/// TensorFlow 1 Hub module's graph for inference, or the only one. An empty tag puts the one without tags first.
 pub(super) fn choose_meta_graph<'a>(file: &'a ModelFile, tags: &[String]) -> Result<&'a MetaGraph> {
-    let wanted = if tags.is_empty() { &[DEFAULT_TAG.to_owned()] } else { tags };
-    let fits = |meta: &&MetaGraph| meta.tags().iter().collect::<HashSet<_>>() == wanted.iter().collect();
-    let only = if tags.is_empty() && file.meta_graphs.len() == 1 { file.meta_graphs.first() } else { None };
-    file.meta_graphs.iter().find(fits).or(only).ok_or_else(|| {
-        let present = listed(file.meta_graphs.iter().map(|meta| meta.tags().join(",")).filter(|it| !it.is_empty()));
-        Error::Usage(format!("no graph has the tags `{}`; the choices for --tags are: {present}", wanted.join(",")))
+    let tagged = |wanted: &[&str]| {
+        let wanted: HashSet<_> = wanted.iter().copied().collect();
+        file.meta_graphs.iter().find(|meta| meta.tags().iter().map(String::as_str).collect::<HashSet<_>>() == wanted)
+    };
+    let wanted: Vec<_> = tags.iter().map(String::as_str).filter(|tag| !tag.is_empty()).collect();
+    let only = if let [only] = &file.meta_graphs[..] { Some(only) } else { None };
+    let chosen = match (&wanted[..], tags) {
+        ([], []) => tagged(&[DEFAULT_TAG]).or(tagged(&[])).or(only),
+        ([], _) => tagged(&[]).or(tagged(&[DEFAULT_TAG])).or(only),
+        _ => tagged(&wanted),
+    };
+    chosen.ok_or_else(|| {
+        let wanted = if wanted.is_empty() { DEFAULT_TAG.into() } else { wanted.join(",") };
+        let choice = |meta: &MetaGraph| if meta.tags().is_empty() { "\"\"".into() } else { meta.tags().join(",") };
+        let graphs = if file.container == Container::SavedModel { &file.meta_graphs[..] } else { &[] };
+        let present = listed(graphs.iter().map(choice));
+        Error::Usage(format!("no graph has the tags `{wanted}`; the choices for --tags are: {present}"))
     })
 }
 
@@ -37,9 +51,13 @@ pub(super) fn choose_signature<'a>(
     options: &LoadOptions,
 ) -> Result<Option<(&'a str, &'a SignatureDef)>> {
     let wanted = options.signature.as_deref().unwrap_or(DEFAULT_SIGNATURE);
-    let takes_the_only_one = options.signature.is_none() && meta.signatures().count() == 1;
-    let only = if takes_the_only_one { meta.signatures().next() } else { None };
-    let chosen = meta.signatures().find(|(name, _)| *name == wanted).or(only);
+    let named = |wanted: &str| meta.signatures().find(|(name, _)| *name == wanted);
+    let fallback = match (&options.signature, meta.signatures().count()) {
+        (None, 1) => meta.signatures().next(),
+        (None, _) => named(HUB_SIGNATURE),
+        (Some(_), _) => None,
+    };
+    let chosen = named(wanted).or(fallback);
     if chosen.is_some() || (options.signature.is_none() && !options.outputs.is_empty()) {
         return Ok(chosen);
     }
@@ -49,11 +67,14 @@ pub(super) fn choose_signature<'a>(
 }
 
 /// The names to feed and to fetch. Each is a node of the graph, or will be once calls are inlined.
+#[derive(Default)]
 pub(super) struct Interface {
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     /// Each of the signature's input keys with the name of a tensor that stands for it.
     pub keys: Vec<(String, String)>,
+    /// All that the signature gives, wanted or not.
+    pub signature_outputs: Vec<Port>,
 }
 
 impl Interface {
@@ -84,7 +105,7 @@ pub(super) fn apply(
 
     // Outputs come first, so that one that is also an input reads the placeholder that takes its place.
     let mut outputs = Vec::new();
-    for (tensor, port) in signature.outputs.iter().zip(output_ports) {
+    for (tensor, port) in signature.outputs.iter().zip(output_ports.iter().copied()) {
         let is_named_so = port.index == 0 && graph[port.node].name() == tensor.key;
         if is_wanted(&options.outputs, &tensor.key) {
             let identity = Operation::new("Identity").with("T", dtype_of(graph, port, tensor));
@@ -133,6 +154,7 @@ pub(super) fn apply(
         inputs: resolve(&options.inputs, &inputs, fed),
         outputs: resolve(&options.outputs, &outputs, outputs.iter().map(|&(_, id)| id.into()).collect()),
         keys: keys.into_iter().map(|(key, port)| (key.clone(), graph.port_name(port))).collect(),
+        signature_outputs: output_ports,
     })
 }
 

@@ -57,7 +57,7 @@ impl Operation {
         }
         let function = |attr: &str| self.attr(attr)?.functions().pop();
         Some(match self.name() {
-            "PartitionedCall" | "StatefulPartitionedCall" => Control::Call(function("f")?),
+            "PartitionedCall" | "StatefulPartitionedCall" | "BatchFunction" => Control::Call(function("f")?),
             "If" | "StatelessIf" => {
                 let branches = vec![function("else_branch")?, function("then_branch")?];
                 Control::Branch { chooser: Chooser::Predicate, branches }

@@ -116,7 +116,7 @@ impl Input {
         views: [View; 2],
         options: &VerifyOptions,
     ) -> Result<Self> {
-        let places: Vec<_> = views.into_iter().filter_map(|view| Some((view, view.port(&name).ok()?))).collect();
+        let places: Vec<_> = views.into_iter().filter_map(|view| Some((view, view.exact_port(&name)?))).collect();
         let dtype = places.iter().find_map(|&(view, port)| view.dtype(port));
         let source = match source {
             Some(Source::Given(value)) => {
@@ -158,7 +158,7 @@ impl Input {
 
     /// Where `graph` takes this input. A graph that froze it must do without, or its constant would go unchecked.
     pub fn port_in(&self, graph: &Graph) -> Option<Port> {
-        let port = graph.port(&self.name).ok()?;
+        let port = graph.exact_port(&self.name)?;
         let is_frozen = graph.frozen_inputs().iter().any(|(name, _)| *name == self.name);
         (!is_frozen).then_some(port)
     }

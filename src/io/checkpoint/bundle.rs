@@ -1,18 +1,22 @@
 //! The tensor bundle: a table in `PREFIX.index` that points into `PREFIX.data-00000-of-00002` and its fellows.
 
+use std::ops::RangeInclusive;
+
 use bytes::Bytes;
 use prost::Message;
 use tensorflow_protos::bundle_header_proto::Endianness;
-use tensorflow_protos::{BundleEntryProto, BundleHeaderProto, TensorSliceProto};
+use tensorflow_protos::{BundleEntryProto, BundleHeaderProto, DataType, TensorProto, TensorSliceProto};
 
 use super::region::{Region, extents};
 use super::{Encoding, File, Piece, Problem, Stored, Tensors, damaged};
 use crate::Result;
 use crate::support::{HashMap, limits, wire};
-use crate::tensor::{Constant, DType, Tensor};
+use crate::tensor::{Constant, DType, Shape, Tensor};
 
 /// Starts the key of one slice of a partitioned tensor.
 const SLICE_MARK: u8 = 0;
+/// The floats of 8 bits and fewer, and the integers of 4 and 2. Each value takes a byte, and we only carry them.
+const NARROW_DTYPES: RangeInclusive<i32> = DataType::DtFloat8E5m2 as i32..=DataType::DtFloat4E2m1fn as i32;
 
 /// Lists the tensors of an index. `shard` opens a data file, given its number and how many there are.
 pub(super) fn read(
@@ -70,6 +74,15 @@ pub(super) fn values(dtype: DType, dims: &[usize], bytes: &Bytes, checksum: u32)
     if dtype.size().is_some() {
         check(crc32c::crc32c(bytes))?;
         return Ok(Constant::packed(dtype, dims, bytes.clone())?);
+    }
+    if NARROW_DTYPES.contains(&dtype.number()) {
+        check(crc32c::crc32c(bytes))?;
+        if bytes.len() != dims.iter().product::<usize>() {
+            return Err(damaged("the values disagree with their shape"));
+        }
+        let (tensor_shape, tensor_content) = (Some(Shape::known(dims).to_proto()), bytes.clone());
+        let proto = TensorProto { dtype: dtype.number(), tensor_shape, tensor_content, ..Default::default() };
+        return Ok(Constant::from_message(&proto)?);
     }
     if dtype != DType::STRING {
         return Err(format!("values of type {dtype} cannot be read"));

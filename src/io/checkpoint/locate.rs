@@ -31,7 +31,9 @@ pub(super) fn tables(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 pub(super) fn shard(index: &Path, number: i32, count: i32) -> PathBuf {
-    index.with_extension(format!("data-{number:05}-of-{count:05}"))
+    // Where the prefix is a folder, the index is called `.index`, which has no extension.
+    let prefix = if index.ends_with(".index") { index.with_file_name("") } else { index.with_extension("") };
+    suffixed(&prefix, &format!(".data-{number:05}-of-{count:05}"))
 }
 
 /// The name without what marks it as one of a checkpoint's files.
@@ -57,7 +59,12 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
         let state = state.map_err(|error| error.within(state_file.display()))?;
         let latest = CheckpointState::decode(&state[..]).map_err(|error| Error::file(&state_file, error))?;
         let latest = prefix_of(&latest.model_checkpoint_path);
-        return places(folder, latest).iter().find_map(|prefix| at_prefix(prefix)).ok_or_else(|| {
+        let mut places = places(folder, latest);
+        if latest == "." || latest.ends_with(['/', '\\']) {
+            // The prefix was the folder itself, whatever that is called today.
+            places.push(folder.join(""));
+        }
+        return places.iter().find_map(|prefix| at_prefix(prefix)).ok_or_else(|| {
             let problem = format!("it names the checkpoint `{latest}`, whose files are missing");
             Error::file(&state_file, format!("{problem}; give a checkpoint's own prefix instead of the folder"))
         });
@@ -119,6 +126,21 @@ mod tests {
     use std::fs;
 
     use super::*;
+
+    #[test]
+    fn a_prefix_may_be_a_folder() {
+        let top = tempfile::tempdir().unwrap();
+        let (folder, index) = (top.path().join("model"), top.path().join("model/.index"));
+        fs::create_dir(&folder).unwrap();
+        fs::write(&index, "").unwrap();
+        for named in ["./model/", "/elsewhere/model/", "renamed/", "."] {
+            fs::write(folder.join(STATE_FILE), format!("model_checkpoint_path: '{named}'")).unwrap();
+            for given in ["", "/", "/.index", "/.meta", "/.data-00000-of-00001", "/checkpoint"] {
+                assert_eq!(tables(&suffixed(&folder, given)), Ok(vec![index.clone()]), "{named} {given}");
+            }
+        }
+        assert_eq!(shard(&index, 0, 1), folder.join(".data-00000-of-00001"));
+    }
 
     #[test]
     fn a_state_file_leads_to_the_subfolder_that_it_names() {

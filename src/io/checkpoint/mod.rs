@@ -19,13 +19,18 @@ use tensorflow_protos::{TensorShapeProto, TrackableObjectGraph};
 use self::region::Region;
 use super::map;
 use crate::support::suggest::did_you_mean;
-use crate::support::{IndexMap, interrupt};
+use crate::support::{HashMap, IndexMap, interrupt};
 use crate::tensor::{Constant, DType, Shape, TensorError, element_count};
 use crate::{Error, Result};
 
 /// Where TensorFlow 2 describes the Python objects that its keys are paths through.
 const OBJECT_GRAPH_KEY: &str = "_CHECKPOINTABLE_OBJECT_GRAPH";
 const VARIABLE_ATTRIBUTE: &str = "VARIABLE_VALUE";
+/// Ends the name of a shadow variable of `tf.train.ExponentialMovingAverage`.
+const AVERAGE_SUFFIX: &str = "/ExponentialMovingAverage";
+
+/// For a variable's key, that of its moving average.
+pub(crate) type MovingAverages = HashMap<String, String>;
 
 /// What is wrong with a file, before the file's name is put in front.
 type Problem = String;
@@ -95,6 +100,21 @@ impl Checkpoint {
 
     pub fn contains(&self, key: &str) -> bool {
         self.tensors.contains_key(key)
+    }
+
+    pub fn moving_averages(&self) -> MovingAverages {
+        let mut averages = MovingAverages::default();
+        for (key, name) in self.keys().filter_map(|key| Some((key, key.strip_suffix(AVERAGE_SUFFIX)?))) {
+            if self.contains(name) {
+                averages.insert(name.into(), key.into());
+                continue;
+            }
+            // An average that is made within a variable scope has that scope in front of the variable's whole name.
+            let mut endings = name.match_indices('/').map(|(slash, _)| &name[slash + 1..]);
+            let variable = endings.find(|ending| self.contains(ending)).unwrap_or(name);
+            averages.entry(variable.into()).or_insert_with(|| key.into());
+        }
+        averages
     }
 
     /// A whole tensor, after checking its checksum. Only a partitioned one is copied.

@@ -20,7 +20,7 @@ pub(super) enum CallKind {
 }
 
 impl CallKind {
-    fn of(control: &Control) -> Self {
+    pub fn of(control: &Control) -> Self {
         match control {
             Control::Call(_) => Self::Plain,
             Control::Branch { .. } => Self::Branch,

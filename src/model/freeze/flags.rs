@@ -48,22 +48,23 @@ impl Flags {
         if self.0.is_empty() {
             return None;
         }
-        let (mut flag, mut seen, mut pending) = (None, HashSet::default(), vec![Site { scope, node: port.node }]);
-        while let Some(site) = pending.pop() {
-            if !seen.insert(site) {
+        let (mut flag, mut seen) = (None, HashSet::default());
+        let mut pending = vec![(Site { scope, node: port.node }, false)];
+        while let Some(step @ (site, is_merged)) = pending.pop() {
+            if !seen.insert(step) {
                 continue;
             }
             if seen.len() > LARGEST_FLAG {
                 return None;
             }
             let node = calls.node(site);
-            let near = |node| Site { node, ..site };
+            let near = |id| (Site { node: id, ..site }, is_merged || node.is(Flow::Merge));
             if let ("_Arg", Some(index)) = (node.op(), position(node)) {
                 for (caller, kind) in calls.callers(site.scope) {
                     let given = calls.node(caller).input(kind.first_argument() + index)?;
-                    pending.push(Site { node: given.node, ..caller });
+                    pending.push((Site { node: given.node, ..caller }, is_merged));
                     if let Some((CallKind::Loop, &[_, body])) = calls.call(caller) {
-                        pending.push(Site { scope: body, node: calls.results(body).get(index)?.node });
+                        pending.push((Site { scope: body, node: calls.results(body).get(index)?.node }, is_merged));
                     }
                 }
             } else if site.scope == 0 && self.0.contains(&site.node) {
@@ -71,8 +72,10 @@ impl Flags {
             } else if node.is_fed() || !only_computes(node) {
                 return None;
             } else if node.op() == "Const" {
-                // In a branch, it hangs on the predicate.
-                pending.extend(node.controls().map(near));
+                // What it waits for has a say only where a `Merge` chooses it: it then hangs on the predicate.
+                if is_merged {
+                    pending.extend(node.controls().map(near));
+                }
             } else {
                 pending.extend(node.inputs().map(|input| near(input.node)));
             }

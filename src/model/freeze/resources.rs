@@ -1,5 +1,6 @@
 //! State other than variables: lookup tables, the files that a SavedModel carries, and whatever else an init op sets up.
 
+use super::entries::is_table;
 use crate::analysis::{assignment, through_identities};
 use crate::graph::{Graph, Node, NodeId};
 use crate::ops::{Operation, Purity};
@@ -8,10 +9,6 @@ use crate::tensor::DType;
 use crate::transforms::shared::tables::{Table, final_readers, is_fixed_table};
 use crate::{Error, Result};
 
-fn is_table(node: &Node) -> bool {
-    node.operation().info().is_some() && node.op().contains("HashTable")
-}
-
 /// Whether the node stands for state that its readers can change. An op that we do not know may.
 fn is_resource(node: &Node) -> bool {
     let operation = node.operation();
@@ -19,28 +16,41 @@ fn is_resource(node: &Node) -> bool {
     operation.purity() == Purity::Effect && (is_handle || operation.info().is_none())
 }
 
-/// What a frozen graph must not need, each with the reason.
+/// What a frozen graph must not need.
 #[derive(Default)]
-pub(super) struct Obstacles(HashMap<NodeId, String>);
+pub(super) struct Obstacles(HashMap<NodeId, Obstacle>);
+
+enum Obstacle {
+    /// The name of its file.
+    Asset(String),
+    /// What it is, why it cannot stay, and what to do.
+    Other(String),
+}
 
 impl Obstacles {
-    /// Has the first run fill each read-only table.
-    pub fn initialize_tables(&mut self, graph: &mut Graph) {
+    /// Has the first run fill each read-only table. Those that are `restored` need nothing more.
+    pub fn initialize_tables(&mut self, graph: &mut Graph, restored: &[NodeId]) {
         let mut note = |graph: &Graph, table: NodeId, reason: &str| {
             let advice = "Add the result of the lookup to --inputs, and do the lookup outside the graph";
-            self.0.insert(table, format!("the lookup table `{}`: {reason}\n{advice}", graph[table].name()));
+            self.note(table, format!("the lookup table `{}`: {reason}\n{advice}", graph[table].name()));
         };
         for table in Table::find_all(graph) {
             if let Some(initializer) = table.initializer() {
                 table.fill_before_use(graph, initializer);
                 continue;
             }
+            let reason = match table.initializers.len() {
+                0 => "nothing in the graph fills it",
+                _ => "it is filled more than once, perhaps with different entries",
+            };
             for &id in &table.nodes {
-                note(graph, id, "the graph does not have exactly one initializer for it");
+                note(graph, id, reason);
             }
         }
         for (id, _) in graph.nodes().filter(|(_, node)| is_table(node) && !is_fixed_table(node)) {
-            note(graph, id, "its entries can change, and are not in the graph");
+            if !restored.contains(&id) {
+                note(graph, id, "the outputs or the init op change its entries, or the checkpoint does not have them");
+            }
         }
     }
 
@@ -59,7 +69,7 @@ impl Obstacles {
             if let Some(setter) = setters.get(&(resource.op(), resource.shared_name())) {
                 let [resource, setter] = [resource, setter].map(|node| format!("`{}` ({})", node.name(), node.op()));
                 let advice = "Add the tensors that are read from it to --inputs, and feed them";
-                self.0.insert(id, format!("{resource}: it is empty until the init op runs {setter}\n{advice}"));
+                self.note(id, format!("{resource}: it is empty until the init op runs {setter}\n{advice}"));
             }
         }
     }
@@ -79,11 +89,18 @@ impl Obstacles {
                 }
             }
         }
-        for (&id, file) in assets {
-            let Some(name) = graph.get(id).map(Node::name) else { continue };
-            let advice = format!("Add `{name}` to --inputs, and feed it the path of that file");
-            self.0.insert(id, format!("the asset `{file}`: a graph cannot carry a file\n{advice}"));
+        self.0.extend(assets.iter().map(|(&id, file)| (id, Obstacle::Asset(file.clone()))));
+    }
+
+    /// Notes the initializers whose vocabulary cannot be read.
+    pub fn note_failures(&mut self, failures: Vec<(NodeId, Error)>) {
+        for (id, error) in failures {
+            self.note(id, format!("a vocabulary that cannot be used: {error}"));
         }
+    }
+
+    fn note(&mut self, id: NodeId, description: String) {
+        self.0.insert(id, Obstacle::Other(description));
     }
 
     pub fn includes(&self, id: NodeId) -> bool {
@@ -92,9 +109,26 @@ impl Obstacles {
 
     /// Fails if one of them is still in the graph, and is not fed.
     pub fn check(&self, graph: &Graph) -> Result<()> {
-        match graph.nodes().filter(|(_, node)| !node.is_fed()).find_map(|(id, _)| self.0.get(&id)) {
-            Some(obstacle) => Err(Error::Graph(format!("cannot freeze outputs that depend on {obstacle}"))),
-            None => Ok(()),
+        let refusal = |obstacle: &str| Err(Error::Graph(format!("cannot freeze outputs that depend on {obstacle}")));
+        let (mut files, mut names) = (Vec::new(), Vec::new());
+        for (id, node) in graph.nodes().filter(|(_, node)| !node.is_fed()) {
+            match self.0.get(&id) {
+                Some(Obstacle::Other(description)) => return refusal(description),
+                Some(Obstacle::Asset(file)) => {
+                    files.push(format!("`{file}`"));
+                    names.push(format!("`{}`", node.name()));
+                }
+                None => {}
+            }
         }
+        let (assets, paths) = match files.len() {
+            0 => return Ok(()),
+            1 => ("asset", "it the path of that file"),
+            _ => ("assets", "them the paths of those files"),
+        };
+        let (files, names) = (files.join(", "), names.join(", "));
+        refusal(&format!(
+            "the {assets} {files}: a graph cannot carry a file\nAdd {names} to --inputs, and feed {paths}"
+        ))
     }
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::calls::{CallKind, position};
 use super::trace::{Access, Role};
-use crate::graph::{Graph, NodeId, Port};
+use crate::graph::{Graph, Node, NodeId, Port};
 use crate::ops::{Attr, Operation};
 use crate::support::IndexMap;
 use crate::tensor::{DType, Shape, Tensor};
@@ -61,7 +61,10 @@ fn edit_node(body: &mut Graph, edit: &Edit, dtype: DType, lists: &mut Lists) {
                 pass_value(body, site.node, call.is_some());
                 match call {
                     Some(CallKind::Loop) => retype(site.node, "T", input),
-                    Some(kind) => retype(site.node, "Tin", input - kind.first_argument()),
+                    Some(kind) => match batched_inputs(&body[site.node]).and_then(|count| input.checked_sub(count)) {
+                        Some(captured) => retype(site.node, "Tcaptured", captured),
+                        None => retype(site.node, "Tin", input - kind.first_argument()),
+                    },
                     None if body[site.node].op() == "IdentityN" => retype(site.node, "T", input),
                     None => body.operation_mut(site.node).attrs_mut().set("T", dtype),
                 }
@@ -71,6 +74,11 @@ fn edit_node(body: &mut Graph, edit: &Edit, dtype: DType, lists: &mut Lists) {
             Role::Unknown => {}
         },
     }
+}
+
+/// A `BatchFunction` lists the types of its other inputs apart.
+fn batched_inputs(call: &Node) -> Option<usize> {
+    call.attr("Tcaptured").and(call.attr("Tin")?.dtypes()).map(|dtypes| dtypes.len())
 }
 
 fn identity(dtype: DType) -> Operation {
@@ -151,7 +159,7 @@ fn drop_write(body: &mut Graph, id: NodeId, dtype: DType, failure: Option<&str>)
 }
 
 /// A constant in the same branch and loop as `id`, whose first input is a variable's value of this `dtype`.
-fn constant_beside(body: &mut Graph, id: NodeId, suffix: &str, value: Tensor, dtype: DType) -> NodeId {
+pub(super) fn constant_beside(body: &mut Graph, id: NodeId, suffix: &str, value: Tensor, dtype: DType) -> NodeId {
     let name = format!("{}/{suffix}", body[id].name());
     let constant = body.add(&name, Operation::constant(value), []);
     if let Some(source) = body[id].input(0).filter(|source| body[source.node].predecessor(0).is_some()) {

@@ -112,27 +112,34 @@ fn role_for_handle(calls: &CallGraph<'_>, site: Site, input: usize) -> Role {
     if let Some((kind, _)) = calls.call(site) {
         return if input >= kind.first_argument() { Role::Passes } else { Role::Unknown };
     }
+    role_for_plain_op(node, input)
+}
+
+/// For a handle, and an op that runs no function.
+pub(super) fn role_for_plain_op(node: &Node, input: usize) -> Role {
     match (node.op(), input) {
         ("Identity" | "IdentityN" | "Merge" | "StopGradient" | "_Retval", _) => Role::Passes,
         (_, 0) if node.flow().is_some() => Role::Passes,
         ("ReadVariableOp" | "ResourceGather" | "ResourceGatherNd" | "VariableShape" | "VarIsInitializedOp", 0) => {
             Role::Reads
         }
-        ("AssignVariableOp" | "AssignAddVariableOp" | "AssignSubVariableOp", 0) => Role::Writes,
+        ("AssignVariableOp" | "AssignAddVariableOp" | "AssignSubVariableOp" | "ResourceStridedSliceAssign", 0) => {
+            Role::Writes
+        }
         (op, 0) if op.starts_with("ResourceScatter") => Role::Writes,
         _ => Role::Unknown,
     }
 }
 
 /// Any input that is not declared as a reference reads the value.
-fn role_for_ref(node: &Node, input: usize) -> Role {
+pub(super) fn role_for_ref(node: &Node, input: usize) -> Role {
     let declared = node.operation().info().and_then(|info| info.signature.input_arg.get(input));
     match (node.op(), input) {
         ("RefMerge", _) | ("RefIdentity" | "RefSwitch" | "RefEnter" | "RefExit" | "RefNextIteration", 0) => {
             Role::Passes
         }
         ("IsVariableInitialized", _) => Role::Reads,
-        ("Assign" | "AssignAdd" | "AssignSub", 0) => Role::Writes,
+        ("Assign" | "AssignAdd" | "AssignSub" | "StridedSliceAssign", 0) => Role::Writes,
         (op, 0) if op.starts_with("Scatter") && node.operation().gives_ref() => Role::Writes,
         _ if declared.is_some_and(|argument| argument.is_ref) || node.op() == "RefSelect" => Role::Unknown,
         _ => Role::Reads,

@@ -3,9 +3,9 @@
 use std::cell::OnceCell;
 use std::path::Path;
 
-use crate::analysis::restored_keys;
+use crate::analysis::{Restore, restored_keys};
 use crate::graph::{Graph, Node, NodeId};
-use crate::io::checkpoint::Checkpoint;
+use crate::io::checkpoint::{Checkpoint, MovingAverages};
 use crate::support::suggest::did_you_mean;
 use crate::support::{HashMap, IndexMap};
 use crate::tensor::Constant;
@@ -15,7 +15,7 @@ use crate::{Error, Result};
 ///
 /// This holds for names, for paths through Python objects, for partitions and for savers that rename.
 pub(super) struct Restored {
-    keys: HashMap<NodeId, (String, String)>,
+    keys: HashMap<NodeId, Restore>,
     /// False for a saver that we came upon: it may be there for other checkpoints, and names count before it.
     is_declared: bool,
 }
@@ -34,14 +34,25 @@ pub(super) struct Values<'a> {
     restored: &'a Restored,
     /// Read only if a variable is found neither way.
     object_keys: Option<IndexMap<String, Vec<String>>>,
+    /// Empty unless the user asks for them.
+    averages: MovingAverages,
 }
 
 impl<'a> Values<'a> {
     pub fn new(path: &'a Path, restored: &'a Restored) -> Self {
-        Self { path, checkpoint: OnceCell::new(), restored, object_keys: None }
+        Self { path, checkpoint: OnceCell::new(), restored, object_keys: None, averages: MovingAverages::default() }
     }
 
-    fn checkpoint(&self) -> Result<&Checkpoint> {
+    /// Has each variable take its moving average, if it has one.
+    pub fn prefer_moving_averages(&mut self) -> Result<()> {
+        self.averages = self.checkpoint()?.moving_averages();
+        if self.averages.is_empty() {
+            return Err(Error::file(self.path, "the checkpoint has no moving averages; leave out --moving_averages"));
+        }
+        Ok(())
+    }
+
+    pub fn checkpoint(&self) -> Result<&Checkpoint> {
         if let Some(opened) = self.checkpoint.get() {
             return Ok(opened);
         }
@@ -52,9 +63,15 @@ impl<'a> Values<'a> {
     pub fn of(&mut self, graph: &Graph, id: NodeId) -> Result<Constant> {
         let variable = &graph[id];
         let (key, part) = self.key(id, variable)?;
-        let value = self.checkpoint()?.get_part(&key, &part)?;
+        let key = self.averages.get(&key).unwrap_or(&key);
+        let mut value = self.checkpoint()?.get_part(key, &part)?;
         let dtype = variable.attr("dtype").and_then(|dtype| dtype.dtype()).unwrap_or(value.dtype());
         let shape = graph.declared_shape(variable);
+        if self.restored.keys.get(&id).is_some_and(|restore| restore.is_reshaped)
+            && let Some(reshaped) = shape.sizes().and_then(|sizes| value.reshaped(&sizes).ok())
+        {
+            value = reshaped;
+        }
         if dtype != value.dtype() || shape.merge(&value.shape()).is_none() {
             let (name, found) = (variable.name(), format!("{}{}", value.dtype(), value.shape()));
             return Err(self.mismatch(format!("the variable `{name}` is {dtype}{shape}, but `{key}` is {found}")));
@@ -65,8 +82,10 @@ impl<'a> Values<'a> {
     fn key(&mut self, id: NodeId, variable: &Node) -> Result<(String, String)> {
         let names = [variable.name(), variable.shared_name()];
         let checkpoint = self.checkpoint()?;
-        let by_saver = self.restored.keys.get(&id).filter(|(key, _)| checkpoint.contains(key)).cloned();
-        let by_name = names.into_iter().find(|name| checkpoint.contains(name)).map(|it| (it.into(), String::new()));
+        let is_saved = |key: &str| checkpoint.contains(key) || self.averages.contains_key(key);
+        let by_saver = self.restored.keys.get(&id).filter(|restore| is_saved(&restore.key));
+        let by_saver = by_saver.map(|restore| (restore.key.clone(), restore.part.clone()));
+        let by_name = names.into_iter().find(|name| is_saved(name)).map(|it| (it.into(), String::new()));
         if let Some(found) = if self.restored.is_declared { by_saver.or(by_name) } else { by_name.or(by_saver) } {
             return Ok(found);
         }

@@ -10,7 +10,7 @@ use super::calls::{CallGraph, CallKind, Site};
 use super::flags::Flags;
 use super::idle;
 use super::timeline::Timeline;
-use super::trace::{Access, Role, Trace};
+use super::trace::{Role, Trace};
 use crate::graph::{Flow, Graph, Node, NodeId, Port};
 use crate::ops::Purity;
 use crate::support::{HashMap, HashSet, interrupt};
@@ -25,12 +25,14 @@ pub(super) enum Fate {
     Dropped(NodeId),
     /// They would show in the same run with this flag.
     Failing(NodeId),
+    /// This write shapes the outputs in any mode, in the way that the words say.
+    Changing(Site, &'static str),
 }
 
 impl Fate {
     pub fn warning(self, graph: &Graph, variables: &[Port]) -> Option<String> {
         let (flag, outcome) = match self {
-            Self::Unnoticed => return None,
+            Self::Unnoticed | Self::Changing(..) => return None,
             Self::Dropped(flag) => (graph[flag].name(), "no longer happen"),
             Self::Failing(flag) => (graph[flag].name(), "now make a run fail, as its outputs would need them"),
         };
@@ -61,15 +63,12 @@ impl<'a> Judge<'a> {
     /// `traces` are those of the nodes that share the variable `name`.
     pub fn fate(&self, name: &str, traces: &[&Trace]) -> Result<Fate> {
         let with_role = |role| traces.iter().flat_map(move |trace| trace.with_role(role));
-        let refuse = |access: &Access, reason: &str| {
-            Err(Error::Graph(format!(
-                "cannot freeze the variable `{name}`: the outputs depend on {}, which {reason}; choose --outputs that \
-                 do not, or export the model with this state as an input and an output",
-                self.calls.describe(access.site)
-            )))
-        };
         if let Some(access) = with_role(Role::Unknown).next() {
-            return refuse(access, "needs it to be a variable");
+            return Err(Error::Graph(format!(
+                "cannot freeze the variable `{name}`: the outputs depend on {}, which needs it to be a variable; choose \
+                 --outputs that do not, or export the model with this state as an input and an output",
+                self.calls.describe(access.site)
+            )));
         }
         let Some(first) = with_role(Role::Writes).next() else { return Ok(Fate::Unnoticed) };
         let carriers = traces.iter().flat_map(|trace| &trace.carriers);
@@ -91,14 +90,14 @@ impl<'a> Judge<'a> {
                 .or_else(|| idle::flag_that_idles(self.calls, self.flags, write.site, traces))
             {
                 Some(found) if is_one_sided => flag = found,
-                _ => return refuse(write, "changes it from one run to the next"),
+                _ => return Ok(Fate::Changing(write.site, "changes it from one run to the next")),
             }
         }
         if !self.follows(&reads, with_role(Role::Writes).map(|write| write.site))? {
             return Ok(Fate::Dropped(flag));
         }
         match with_role(Role::Writes).find(|write| write.guard.is_none()) {
-            Some(write) => refuse(write, "changes it before it is read"),
+            Some(write) => Ok(Fate::Changing(write.site, "changes it before it is read")),
             None => Ok(Fate::Failing(flag)),
         }
     }

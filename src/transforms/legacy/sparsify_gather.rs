@@ -121,7 +121,7 @@ fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
         let name = editor.graph[weights].name().to_owned();
         let value = match (editor.graph[weights].constant(), &checkpoint, restored.get(&weights)) {
             (Some(value), ..) => value,
-            (None, Some(checkpoint), Some((key, part))) => checkpoint.get_part(key, part)?,
+            (None, Some(checkpoint), Some(restore)) => checkpoint.get_part(&restore.key, &restore.part)?,
             (None, Some(checkpoint), None) => checkpoint.get(&name)?,
             (None, None, _) => return Err(Error::Usage(format!("`{name}` is a variable; give input_checkpoint"))),
         };
