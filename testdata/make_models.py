@@ -138,9 +138,20 @@ def tables() -> None:
     module.from_file = tf.lookup.StaticHashTable(lines, -1)
     module.fixed = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b"], [1, 2]), -1)
     module.mutable = tf.lookup.experimental.MutableHashTable(tf.string, tf.int32, -1, name="cache")
+    module.mutable.insert(["c"], [3])
+    notes = Path("notes.txt")
+    notes.write_text("c")
+    module.files = [tf.saved_model.Asset(path) for path in (str(vocabulary), str(notes))]
+
+    def learn(x: Any) -> Any:
+        module.mutable.insert(x, tf.strings.length(x))
+        return module.mutable.lookup(x)
+
     ways = {key: getattr(module, key).lookup for key in ("fixed", "from_file", "mutable")}
+    ways |= {"learning": learn, "files": lambda _: tf.stack([tf.io.read_file(path) for path in module.files])}
     save("tables", module, ways, tf.TensorSpec([None], tf.string, "x"))
     vocabulary.unlink()
+    notes.unlink()
 
 
 def keras_export() -> None:
@@ -159,6 +170,23 @@ def object_checkpoint() -> None:
         tf.multiply(v1.placeholder(tf.float32, [None, 2], "x"), tf.Variable([0.0, 0.0], name="scale"), name="y")
     tf.io.write_graph(graph, "models/objects", "graph.pbtxt")
     note("objects/graph.pbtxt", X, X * scale, checkpoint="objects/values")
+
+
+def averages() -> None:
+    """A checkpoint whose prefix is a folder. Of three variables that went from 1 to 3, two have moving averages."""
+    with tf.Graph().as_default(), v1.Session() as session:
+        variables = [v1.get_variable(name, initializer=1.0) for name in ("plain", "scoped", "bare")]
+        tf.stack(variables, name="y")
+        v1.get_variable("narrow", initializer=tf.cast([1.0, -2.0], tf.dtypes.experimental.float8_e5m2))
+        average = v1.train.ExponentialMovingAverage(0.5)
+        updates = [average.apply(variables[:1])]
+        with v1.variable_scope("outer"):
+            updates.append(average.apply(variables[1:2]))
+        session.run(v1.global_variables_initializer())
+        session.run([variable.assign(3.0) for variable in variables])
+        session.run(updates)
+        Path("models/averages").mkdir()
+        v1.train.Saver().save(session, "./models/averages/")
 
 
 def version_1(name: str, resource: bool) -> None:
@@ -198,7 +226,7 @@ if __name__ == "__main__":
     os.chdir(Path(__file__).parent)
     for written in ("checkpoints", "models"):
         shutil.rmtree(written, ignore_errors=True)
-    for write in (checkpoints, functions, state, tables, keras_export, object_checkpoint):
+    for write in (checkpoints, functions, state, tables, keras_export, object_checkpoint, averages):
         write()
     v1.disable_control_flow_v2()
     version_1("v1_ref", resource=False)

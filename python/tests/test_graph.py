@@ -162,6 +162,20 @@ def test_an_inputs_shape_is_declared_on_load(testdata) -> None:
         gt.load(path, input_shapes="x=1,2")
 
 
+def test_state_is_exposed_on_request(testdata) -> None:
+    path = testdata / "models/state"
+    with pytest.raises(gt.GraphError, match="`expose_state=True`"):
+        gt.load(path, signature="counter")
+    graph = gt.load(path, signature="counter", expose_state=True)
+    assert "count" in graph.inputs and graph.outputs == ["y", "count/next"]
+
+
+def test_moving_averages_are_taken_on_request(testdata) -> None:
+    folder = testdata / "models/averages"
+    graph = gt.load(folder / ".meta", input_checkpoint=folder, outputs="y", moving_averages=True)
+    assert graph.constant("plain") == 2
+
+
 def test_advice_names_arguments_and_not_flags(testdata, chain) -> None:
     with pytest.raises(gt.UsageError, match="the choices for `signature` are"):
         gt.load(testdata / "models/state")

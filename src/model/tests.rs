@@ -1,9 +1,14 @@
+mod state;
+mod tables;
+
 use std::fs;
 
 use prost::Message;
 use serde::Deserialize;
+use tensorflow_protos::attr_value::Value;
+use tensorflow_protos::meta_graph_def::MetaInfoDef;
 use tensorflow_protos::tensor_info::Encoding;
-use tensorflow_protos::{GraphDef, MetaGraphDef, SavedModel, SignatureDef, TensorInfo};
+use tensorflow_protos::{DataType, GraphDef, MetaGraphDef, SavedModel, SignatureDef, TensorInfo};
 
 use super::*;
 use crate::graph::Port;
@@ -47,10 +52,14 @@ fn by_names(model: &str, inputs: &str, outputs: &str) -> Result<Model> {
 
 /// Freezes a graph from the sample checkpoint.
 fn with_bundle(text: &str, outputs: &str) -> Result<Model> {
+    with_bundle_and(text, LoadOptions { outputs: names(outputs), ..Default::default() })
+}
+
+fn with_bundle_and(text: &str, options: LoadOptions) -> Result<Model> {
     let folder = tempfile::tempdir().unwrap();
     let (path, input_checkpoint) = (folder.path().join("graph.pb"), Some(sample("../checkpoints/bundle")));
     fs::write(&path, graph(text).encode().unwrap().to_vec()).unwrap();
-    Model::load(&path, &LoadOptions { outputs: names(outputs), input_checkpoint, ..Default::default() })
+    Model::load(&path, &LoadOptions { input_checkpoint, ..options })
 }
 
 /// Loads a SavedModel with these keys and tensors in its signature, and the sample checkpoint.
@@ -116,7 +125,7 @@ fn frozen_models_give_tensorflows_answers() {
 
 #[test]
 fn state_that_shapes_the_result_is_refused_by_name() {
-    assert_refused(by_signature("state", "counter"), &["`count`", "AssignAddVariableOp"]);
+    assert_refused(by_signature("state", "counter"), &["`count`", "AssignAddVariableOp", "--expose_state"]);
     assert_refused(by_signature("state", "update_by_data"), &["`mean`"]);
     assert_refused(by_signature("state", "update_either_way"), &["`mean`"]);
     for model in ["v1_ref/model.ckpt.meta", "v1_resource/model.ckpt.meta"] {
@@ -171,7 +180,9 @@ fn what_is_data_or_changes_is_no_flag() {
     };
     let guarded = |by: &str| format!("update = If(mode, step, {by}) Tout=[int64] then_branch=@count else_branch=@keep");
     let momentum = "momentum = SelectV2(on, two, one) T=int64\nrate = Sub(one, momentum) T=int64";
-    for update in [scaled(momentum), scaled("rate = Cast(on) SrcT=bool DstT=int64"), guarded("one")] {
+    let waiting = "data = Placeholder() dtype=float\nunit = int64[] {1} (^data)\n".to_owned() + momentum;
+    let waiting = waiting.replace("Sub(one,", "Sub(unit,");
+    for update in [scaled(momentum), scaled(&waiting), scaled("rate = Cast(on) SrcT=bool DstT=int64"), guarded("one")] {
         assert!(model(mode, &update).unwrap().warnings[0].contains("`mode` selects"), "{update}");
     }
     for update in [scaled("rate = Identity(mode) T=int64"), scaled("rate = SelectV2(on, one, two)"), guarded("mode")] {
@@ -403,22 +414,6 @@ fn an_input_cuts_off_the_variables_behind_it() {
 }
 
 #[test]
-fn a_fixed_table_keeps_its_initializer_and_others_are_refused() {
-    let graph = by_signature("tables", "fixed").unwrap().graph;
-    let (_, lookup) = graph.nodes().find(|(_, node)| node.op() == "LookupTableFindV2").unwrap();
-    assert!(lookup.controls().any(|control| graph[control].op() == "LookupTableImportV2"));
-    assert_refused(
-        by_signature("tables", "from_file"),
-        &["vocabulary.txt", "Add `asset_path_initializer` to --inputs"],
-    );
-    let inputs = names("x asset_path_initializer");
-    let options = LoadOptions { inputs, signature: Some("from_file".into()), ..Default::default() };
-    let fed = ops(&Model::load(&sample("tables"), &options).unwrap().graph);
-    assert!(fed.contains("InitializeTableFromTextFileV2") && !fed.contains("Var"), "{fed}");
-    assert_refused(by_signature("tables", "mutable"), &["`cache`"]);
-}
-
-#[test]
 fn a_wrong_choice_lists_the_right_ones() {
     assert_refused(by_signature("state", "predict"), &["`predict`", "`counter`, `moving_average`"]);
     assert_refused(by_names("state", "", ""), &["`serving_default`", "`counter`"]);
@@ -464,4 +459,96 @@ fn a_saved_model_shows_its_signatures_and_its_saved_variables() {
     assert!(summary.to_string().contains("signature_def['counter']"));
     assert_eq!(serde_json::to_value(&summary).unwrap()["meta_graphs"][0]["tags"][0], "serve");
     assert!(summary.command.unwrap().contains("--signature=moving_average"));
+}
+
+#[test]
+fn the_graph_without_tags_is_listed_chosen_and_the_default() {
+    let chosen = |graphs: &[&[&str]], tags: &[&str]| {
+        let owned = |tags: &[&str]| tags.iter().map(|&tag| tag.to_owned()).collect::<Vec<_>>();
+        let meta = |tags: &&[&str]| MetaGraphDef {
+            meta_info_def: Some(MetaInfoDef { tags: owned(tags), ..Default::default() }),
+            graph_def: Some(GraphDef::decode(&graph(NEGATION).encode().unwrap().to_vec()[..]).unwrap()),
+            ..Default::default()
+        };
+        let file = SavedModel { saved_model_schema_version: 1, meta_graphs: graphs.iter().map(meta).collect() };
+        let file = ModelFile::parse(file.encode_to_vec().into(), "saved_model.pb".into(), &mut Vec::new()).unwrap();
+        signature::choose_meta_graph(&file, &owned(tags)).map(|meta| meta.tags().concat())
+    };
+    assert_eq!(chosen(&[&["train"], &[]], &[]).unwrap(), "");
+    assert_eq!(chosen(&[&[], &["serve"]], &[]).unwrap(), "serve");
+    assert_eq!(chosen(&[&["serve"], &[]], &[""]).unwrap(), "");
+    assert_eq!(chosen(&[&["train"], &["serve"]], &[""]).unwrap(), "serve");
+    assert!(chosen(&[&["train"], &[]], &["gpu"]).unwrap_err().to_string().ends_with("`train`, `\"\"`"));
+}
+
+#[test]
+fn the_end_of_a_name_will_do_if_it_is_unique() {
+    // The model's other signature has a node that ends alike.
+    let inner = by_names("keras", "", "MatMul").unwrap().graph;
+    assert_eq!(inner[inner.outputs()[0].node].op(), "MatMul");
+
+    let graph = graph("a/x = float[1]\nb/x = Neg(a/x)\nb/ay = Neg(b/x)\nc/b/ay = Neg(b/x)");
+    assert_eq!(graph.port("b/ay").ok(), graph.find("b/ay").map(Port::from));
+    assert!(graph.port("x").unwrap_err().to_string().contains("`a/x`, `b/x`"));
+    assert!(graph.port("y").is_err());
+}
+
+#[test]
+fn a_batch_function_is_a_call() {
+    let text = "
+        x = int64[1] {3}
+        step = VarHandleOp() dtype=int64 shape=shape[]
+        y = BatchFunction(x, step) Tin=[int64] Tcaptured=[resource] Tout=[int64] f=@scale
+        function scale(a: int64, handle: resource) -> (product) {
+          factor = ReadVariableOp(handle) dtype=int64
+          product = Mul(a, factor) T=int64
+        }";
+    assert_eq!(run(&with_bundle(text, "y").unwrap().graph, &[], &["y"]).unwrap(), [tensor("int64[1] {21}")]);
+}
+
+#[test]
+fn a_saver_may_reshape() {
+    let text = r#"
+        v = VariableV2() dtype=int64 shape=shape[1,1]
+        file = string[] {"x"}
+        keys = string[1] {"step"}
+        parts = string[1] {""}
+        sizes = int32[2] {1, 1}
+        restored = RestoreV2(file, keys, parts) dtypes=[int64]
+        reshaped = Reshape(restored, sizes) T=int64
+        set = Assign(v, reshaped) T=int64
+        save/restore_all = NoOp(^set)
+        y = Identity(v) T=int64"#;
+    assert_eq!(run(&with_bundle(text, "y").unwrap().graph, &[], &["y"]).unwrap(), [tensor("int64[1,1] {7}")]);
+    assert_refused(with_bundle(&text.replace("Assign(v, reshaped)", "Assign(v, restored)"), "y"), &["is int64[]"]);
+}
+
+/// See `averages` in `testdata/make_models.py`.
+fn averaged(outputs: &str, moving_averages: bool) -> Result<Model> {
+    let options = LoadOptions {
+        outputs: names(outputs),
+        input_checkpoint: Some(sample("averages")),
+        moving_averages,
+        ..Default::default()
+    };
+    Model::load(&sample("averages/.meta"), &options)
+}
+
+#[test]
+fn moving_averages_are_taken_on_request() {
+    for (moving_averages, expected) in [(false, "float[3] {3, 3, 3}"), (true, "float[3] {2, 2, 3}")] {
+        assert_eq!(run(&averaged("y", moving_averages).unwrap().graph, &[], &["y"]).unwrap(), [tensor(expected)]);
+    }
+    let summary = Summary::of_file(&sample("averages/.meta"), &LoadOptions::default(), &mut Vec::new()).unwrap();
+    assert!(summary.to_string().contains("moving averages of 2 variables"));
+    let options = LoadOptions { outputs: names("y"), moving_averages: true, ..Default::default() };
+    assert_refused(with_bundle_and(NEGATION, options), &["no moving averages"]);
+}
+
+#[test]
+fn narrow_types_are_carried_from_the_checkpoint() {
+    let graph = averaged("narrow", false).unwrap().graph;
+    let file = GraphDef::decode(&graph.encode().unwrap().to_vec()[..]).unwrap();
+    let Some(Value::Tensor(stored)) = &file.node[0].attr["value"].value else { panic!("{file:?}") };
+    assert_eq!((stored.dtype(), &stored.tensor_content[..]), (DataType::DtFloat8E5m2, &[0x3C, 0xC0][..]));
 }
