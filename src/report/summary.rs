@@ -3,6 +3,7 @@
 mod advice;
 mod cost;
 mod listing;
+mod outputs;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -18,7 +19,7 @@ pub(crate) use self::listing::{Matches, Structure};
 use crate::analysis::{Analysis, View};
 use crate::graph::{Graph, Node, Port};
 use crate::model::contents::TaggedGraph;
-use crate::model::{LoadOptions, Model};
+use crate::model::{LoadOptions, Model, checkpoint_beside};
 use crate::ops::{Attr, Sizes};
 use crate::support::{HashMap, interrupt};
 use crate::tensor::{DType, Shape};
@@ -37,7 +38,7 @@ pub struct Summary {
     pub inputs: Vec<TensorInfo>,
     /// The variables, each with the type and shape of its value.
     pub variables: Vec<TensorInfo>,
-    /// The declared outputs, or else the nodes that nothing reads.
+    /// The declared outputs, or else the nodes that nothing reads. In a training graph, the likeliest comes first.
     pub outputs: Vec<TensorInfo>,
     /// The number of elements in all `Const` nodes.
     pub const_parameters: u64,
@@ -53,7 +54,7 @@ pub struct Summary {
     pub op_counts: Vec<(String, usize)>,
     /// The placeholders that decide branches. The one that decides most comes first.
     pub flags: Vec<Flag>,
-    /// A shell command that removes those branches, if there are any and the file is known.
+    /// A shell command that removes those branches and freezes the variables, if there are any and the file is known.
     pub command: Option<String>,
     /// The cost of one run. A broken graph has none.
     pub flops: Option<Flops>,
@@ -68,6 +69,9 @@ pub struct Summary {
     meta_graphs: Vec<TaggedGraph>,
     /// Whether the variables were frozen on load, so that those in use also count as constants.
     pub frozen_on_load: bool,
+    /// How many variables have a moving average in the checkpoint.
+    #[serde(skip_serializing_if = "is_zero")]
+    moving_averages: usize,
 }
 
 /// One tensor of a graph.
@@ -115,7 +119,7 @@ impl Summary {
             node_count: graph.len(),
             function_count: graph.library().functions().len(),
             inputs: inputs.into_iter().map(|id| TensorInfo::stored(&graph[id]).with_symbols(view, id.into())).collect(),
-            outputs: outputs(graph).into_iter().map(|port| TensorInfo::inferred(graph, view, port)).collect(),
+            outputs: outputs(graph, view).into_iter().map(|port| TensorInfo::inferred(graph, view, port)).collect(),
             const_parameters: cost::const_parameters(graph),
             variable_parameters: cost::sum(variables.iter().filter_map(|variable| variable.shape.element_count())),
             variables,
@@ -130,12 +134,17 @@ impl Summary {
             problems,
             meta_graphs: Vec::new(),
             frozen_on_load: false,
+            moving_averages: 0,
         })
     }
 
     /// Like [`Self::new`], with the tags, signatures and variables that the model's file has.
     pub fn of_model(model: &Model) -> crate::Result<Self> {
-        let summary = Self { meta_graphs: model.tagged_graphs.clone(), ..Self::new(&model.graph)? };
+        let summary = Self {
+            meta_graphs: model.tagged_graphs.clone(),
+            moving_averages: model.moving_averages,
+            ..Self::new(&model.graph)?
+        };
         if model.saved_variables.is_empty() {
             return Ok(summary);
         }
@@ -154,7 +163,22 @@ impl Summary {
     /// Names the file and the options that the graph was loaded from, for the suggested commands.
     #[must_use]
     pub fn loaded_from(self, path: &Path, options: &LoadOptions) -> Self {
-        Self { path: Some(path.display().to_string()), command: advice::command(&self.flags, path, options), ..self }
+        let mut options = options.clone();
+        if self.needs_checkpoint() {
+            let checkpoint = options.input_checkpoint.or_else(|| checkpoint_beside(path));
+            options.input_checkpoint = Some(checkpoint.unwrap_or("CHECKPOINT".into()));
+            if options.outputs.is_empty() {
+                options.outputs.extend(self.outputs.first().map(|likeliest| likeliest.name.clone()));
+            }
+        }
+        let has_work = !self.flags.is_empty() || self.needs_checkpoint();
+        let command = has_work.then(|| advice::command(&self.flags, path, &options));
+        Self { path: Some(path.display().to_string()), command, ..self }
+    }
+
+    /// Whether the graph has variables, and no SavedModel has their values.
+    fn needs_checkpoint(&self) -> bool {
+        !self.variables.is_empty() && !self.frozen_on_load && self.meta_graphs.is_empty() && self.problems.is_empty()
     }
 }
 
@@ -198,12 +222,17 @@ fn stored_value(node: &Node) -> Option<crate::tensor::Constant> {
     node.attr("value").filter(|_| node.op() == "Const")?.constant()?.ok()
 }
 
-fn outputs(graph: &Graph) -> Vec<Port> {
+fn outputs(graph: &Graph, view: Option<View>) -> Vec<Port> {
     if !graph.outputs().is_empty() {
         return graph.outputs().to_vec();
     }
     let is_likely = |node: &Node| !matches!(node.op(), "Const" | "Assign" | "NoOp" | "Placeholder");
-    graph.nodes().filter(|(_, node)| node.use_count() == 0 && is_likely(node)).map(|(id, _)| id.into()).collect()
+    let unread = graph.nodes().filter(|(_, node)| node.use_count() == 0 && is_likely(node));
+    let unread = unread.map(|(id, _)| id.into()).collect();
+    match view {
+        Some(view) if graph.nodes().any(|(_, node)| node.is_variable()) => outputs::ranked(view, unread),
+        _ => unread,
+    }
 }
 
 /// How often each word occurs: most first, then by the alphabet.
@@ -213,6 +242,10 @@ fn tally<'a>(words: impl Iterator<Item = &'a str>) -> Vec<(String, usize)> {
     let mut counts: Vec<_> = counts.into_iter().map(|(word, count)| (word.to_owned(), count)).collect();
     counts.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
     counts
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 fn as_map<S: Serializer>(counts: &[(String, usize)], serializer: S) -> Result<S::Ok, S::Error> {

@@ -39,14 +39,13 @@ pub(super) fn flags(graph: &Graph) -> Vec<Flag> {
 }
 
 /// It writes into the current folder, since the model's own may be read-only.
-pub(super) fn command(flags: &[Flag], path: &Path, options: &LoadOptions) -> Option<String> {
-    if flags.is_empty() {
-        return None;
-    }
+pub(super) fn command(flags: &[Flag], path: &Path, options: &LoadOptions) -> String {
+    // A checkpoint whose prefix is a folder has a graph that is called `.meta`.
+    let stem = path.file_stem().filter(|stem| *stem != ".meta").unwrap_or("graph".as_ref());
     let transforms: Vec<_> = flags.iter().map(|flag| flag.transform.as_str()).chain([Pipeline::DEFAULT]).collect();
     let values = [
         ("in_graph", path.display().to_string()),
-        ("out_graph", format!("{}_optimized.pb", path.file_stem().unwrap_or("graph".as_ref()).display())),
+        ("out_graph", format!("{}_optimized.pb", stem.display())),
         ("input_checkpoint", options.input_checkpoint.iter().map(|path| path.display().to_string()).collect()),
         ("tags", options.tags.join(",")),
         ("signature", options.signature.clone().unwrap_or_default()),
@@ -58,10 +57,15 @@ pub(super) fn command(flags: &[Flag], path: &Path, options: &LoadOptions) -> Opt
         let sizes = shape.dims().unwrap_or_default().iter().map(|dim| dim.map_or("-1".into(), |size| size.to_string()));
         ("input_shape", format!("{name}={}", sizes.collect::<Vec<_>>().join(",")))
     });
-    let given = values.into_iter().filter(|(_, value)| !value.is_empty()).chain(shapes);
-    Some(
-        given.fold("transform_graph".into(), |command, (flag, value)| format!("{command} --{flag}={}", quoted(&value))),
-    )
+    let is_given = |(flag, value): &(&str, String)| !value.is_empty() || (*flag == "tags" && !options.tags.is_empty());
+    let given = values.into_iter().filter(is_given).chain(shapes);
+    let mut words: Vec<_> = given.map(|(flag, value)| format!("--{flag}={}", quoted(&value))).collect();
+    for (switch, is_on) in [("--moving_averages", options.moving_averages), ("--expose_state", options.expose_state)] {
+        if is_on {
+            words.push(switch.into());
+        }
+    }
+    format!("transform_graph {}", words.join(" "))
 }
 
 /// The text as one word of a POSIX shell.

@@ -35,7 +35,7 @@ impl fmt::Display for Entry {
     }
 }
 
-/// The nodes whose name or op matches a pattern, each with what is known of its outputs.
+/// The nodes whose name or op matches a pattern, in functions too, each with what is known of its outputs.
 #[derive(Serialize)]
 pub(crate) struct Matches {
     matches: Vec<Match>,
@@ -46,6 +46,9 @@ struct Match {
     #[serde(flatten)]
     entry: Entry,
     outputs: Vec<TensorInfo>,
+    /// The function that it is in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    function: Option<String>,
 }
 
 impl Matches {
@@ -53,15 +56,22 @@ impl Matches {
         /// A few bytes of a file can claim a million outputs.
         const MOST_OUTPUTS: usize = 64;
         let graph = &*super::with_only_placeholders_fed(graph);
-        let analysis = Analysis::typical();
-        let view = graph.problems().is_empty().then(|| analysis.view(graph));
-        let describe = |(id, node): (NodeId, &Node)| {
-            let ports = (0..graph.output_count(id).unwrap_or(1).min(MOST_OUTPUTS)).map(|index| id.port(index as u32));
-            let outputs = ports.map(|port| TensorInfo::inferred(graph, view, port)).collect();
-            Match { entry: Entry::new(graph, node), outputs }
-        };
-        let found = graph.nodes().filter(|(_, node)| pattern.is_match(node.name()) || pattern.is_match(node.op()));
-        Self { matches: found.map(describe).collect() }
+        let (is_sound, mut matches) = (graph.problems().is_empty(), Vec::new());
+        let functions = graph.library().functions().map(|function| (Some(function), function.body()));
+        for (function, body) in std::iter::once((None, graph)).chain(functions) {
+            let analysis = Analysis::typical();
+            let view = (is_sound && function.is_none_or(|it| !it.is_template())).then(|| analysis.view(body));
+            let describe = |(id, node): (NodeId, &Node)| {
+                let ports =
+                    (0..body.output_count(id).unwrap_or(1).min(MOST_OUTPUTS)).map(|index| id.port(index as u32));
+                let outputs = ports.map(|port| TensorInfo::inferred(body, view, port)).collect();
+                Match { entry: Entry::new(body, node), outputs, function: function.map(|it| it.name().to_owned()) }
+            };
+            let nodes = body.nodes().filter(|(_, node)| function.is_none() || !matches!(node.op(), "_Arg" | "_Retval"));
+            let found = nodes.filter(|(_, node)| pattern.is_match(node.name()) || pattern.is_match(node.op()));
+            matches.extend(found.map(describe));
+        }
+        Self { matches }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -71,7 +81,8 @@ impl Matches {
 
 impl fmt::Display for Matches {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Match { entry, outputs } in &self.matches {
+        for Match { entry, outputs, function } in &self.matches {
+            function.iter().try_for_each(|function| write!(f, "in {function}: "))?;
             let outputs: Vec<_> = outputs.iter().map(TensorInfo::type_and_shape).collect();
             writeln!(f, "{entry} -> {}", if outputs.is_empty() { "nothing".into() } else { outputs.join(", ") })?;
         }

@@ -98,3 +98,36 @@ fn the_table_escapes_names_and_cuts_long_lists() {
     let html = summary(&inputs.collect::<String>()).to_html();
     assert!(html.contains("&#60;b&#62;19: float") && html.contains("and 5 more") && !html.contains("<b>"), "{html}");
 }
+
+#[test]
+fn a_training_graphs_prediction_comes_first() {
+    let text = "
+        x = Placeholder() dtype=float shape=shape[?,2]
+        labels = Placeholder() dtype=float shape=shape[?,2]
+        w = VariableV2() dtype=float shape=shape[2,2]
+        w/Adam = VariableV2() dtype=float shape=shape[2,2]
+        w/Adam/read = Identity(w/Adam) T=float
+        logits = MatMul(x, w) T=float
+        gradients_1/logits_grad = Neg(logits) T=float
+        error = Sub(logits, labels) T=float
+        loss = Square(error) T=float";
+    let outputs = |text: &str| summary(text).outputs.into_iter().map(|output| output.name).collect::<Vec<_>>();
+    assert_eq!(outputs(text), ["logits", "loss", "w/Adam/read", "gradients_1/logits_grad"]);
+    assert_eq!(outputs(&format!("{text}\nscores = Softmax(logits)"))[..2], ["scores", "loss"]);
+}
+
+#[test]
+fn the_command_for_a_meta_file_freezes_it() {
+    let prefix = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/models/v1_ref/model.ckpt");
+    let summary = Summary::of_file(&prefix.with_extension("ckpt.meta"), &LoadOptions::default(), &mut Vec::new());
+    let words = shlex::split(&summary.unwrap().command.unwrap()).unwrap();
+    assert!(words.contains(&format!("--input_checkpoint={}", prefix.display())), "{words:?}");
+    assert!(words.iter().any(|word| word.starts_with("--outputs=after_")), "{words:?}");
+}
+
+#[test]
+fn nodes_are_found_in_functions() {
+    let graph = graph("x = float[2]\ny = twice(x)\nfunction twice(a: float) -> (sum) {\nsum = AddV2(a, a)\n}");
+    let found = Matches::new(&graph, &Regex::new("Add|_Arg").unwrap()).to_string();
+    assert_eq!(found, "in twice: sum (AddV2): [a, a] -> float <unknown>\n");
+}

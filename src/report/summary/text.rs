@@ -23,7 +23,15 @@ impl fmt::Display for Summary {
         self.flops_formula.iter().try_for_each(|formula| writeln!(f, "FLOPs by size: {formula}"))?;
         write_section(f, "Largest tensors", self.largest_tensors.iter().map(sized))?;
         write_section(f, "Flags", self.flag_lines())?;
-        let title = "To remove their branches, check that these values mean inference, and run";
+        if self.moving_averages > 0 {
+            let variables = units::plural(self.moving_averages, "variable");
+            writeln!(f, "The checkpoint has moving averages of {variables}; --moving_averages freezes those instead.")?;
+        }
+        let title = if self.needs_checkpoint() {
+            "To freeze it for inference, check the checkpoint, the outputs and any values here, and run"
+        } else {
+            "To remove their branches, check that these values mean inference, and run"
+        };
         write_section(f, title, self.command.iter().cloned())?;
         write_section(f, "The graph is broken", self.problems.iter().cloned())
     }
@@ -45,7 +53,10 @@ impl Summary {
             row("Devices", self.device_lines()),
             row("Largest tensors", self.largest_tensors.iter().map(sized)),
             row("Flags", self.flag_lines()),
-            row("To remove their branches", self.command.clone()),
+            row(
+                if self.needs_checkpoint() { "To freeze it" } else { "To remove their branches" },
+                self.command.clone(),
+            ),
         ];
         Table { rows: &rows }.to_string()
     }
