@@ -139,6 +139,9 @@ def tables() -> None:
     module.fixed = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b"], [1, 2]), -1)
     module.mutable = tf.lookup.experimental.MutableHashTable(tf.string, tf.int32, -1, name="cache")
     module.mutable.insert(["c"], [3])
+    module.dense = tf.lookup.experimental.DenseHashTable(tf.string, tf.int64, -1, "", "gone", initial_num_buckets=8)
+    module.dense.insert(["d", "e"], tf.constant([4, 5], tf.int64))
+    module.dense.remove(tf.constant(["e"]))
     notes = Path("notes.txt")
     notes.write_text("c")
     module.files = [tf.saved_model.Asset(path) for path in (str(vocabulary), str(notes))]
@@ -147,7 +150,7 @@ def tables() -> None:
         module.mutable.insert(x, tf.strings.length(x))
         return module.mutable.lookup(x)
 
-    ways = {key: getattr(module, key).lookup for key in ("fixed", "from_file", "mutable")}
+    ways = {key: getattr(module, key).lookup for key in ("fixed", "from_file", "mutable", "dense")}
     ways |= {"learning": learn, "files": lambda _: tf.stack([tf.io.read_file(path) for path in module.files])}
     save("tables", module, ways, tf.TensorSpec([None], tf.string, "x"))
     vocabulary.unlink()

@@ -72,6 +72,9 @@ pub struct Summary {
     /// How many variables have a moving average in the checkpoint.
     #[serde(skip_serializing_if = "is_zero")]
     moving_averages: usize,
+    /// Whether the declared outputs, or else the likeliest one, depend on a variable.
+    #[serde(skip)]
+    reads_variables: bool,
 }
 
 /// One tensor of a graph.
@@ -113,13 +116,19 @@ impl Summary {
             |is_wanted: fn(&Node) -> bool| nodes().filter(move |node| is_wanted(node)).map(TensorInfo::stored);
         let variables: Vec<_> = declared(Node::is_variable).collect();
         let all_nodes = graph.with_bodies().flat_map(Graph::nodes).map(|(_, node)| node);
+        let outputs = outputs(graph, view);
+        let reads_variables = !variables.is_empty() && {
+            let wanted = outputs.iter().take(graph.outputs().len().max(1));
+            let is_needed = graph.upstream(wanted.map(|port| port.node), |_| true);
+            graph.nodes().any(|(id, node)| node.is_variable() && is_needed[id.index()])
+        };
         interrupt::check()?;
         Ok(Self {
             path: None,
             node_count: graph.len(),
             function_count: graph.library().functions().len(),
             inputs: inputs.into_iter().map(|id| TensorInfo::stored(&graph[id]).with_symbols(view, id.into())).collect(),
-            outputs: outputs(graph, view).into_iter().map(|port| TensorInfo::inferred(graph, view, port)).collect(),
+            outputs: outputs.into_iter().map(|port| TensorInfo::inferred(graph, view, port)).collect(),
             const_parameters: cost::const_parameters(graph),
             variable_parameters: cost::sum(variables.iter().filter_map(|variable| variable.shape.element_count())),
             variables,
@@ -135,6 +144,7 @@ impl Summary {
             meta_graphs: Vec::new(),
             frozen_on_load: false,
             moving_averages: 0,
+            reads_variables,
         })
     }
 
@@ -176,9 +186,9 @@ impl Summary {
         Self { path: Some(path.display().to_string()), command, ..self }
     }
 
-    /// Whether the graph has variables, and no SavedModel has their values.
+    /// Whether the outputs need variables, and no SavedModel has their values.
     fn needs_checkpoint(&self) -> bool {
-        !self.variables.is_empty() && !self.frozen_on_load && self.meta_graphs.is_empty() && self.problems.is_empty()
+        self.reads_variables && self.meta_graphs.is_empty() && self.problems.is_empty()
     }
 }
 

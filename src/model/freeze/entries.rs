@@ -12,7 +12,7 @@ use crate::ops::{Attr, Impact, Operation};
 use crate::support::{HashMap, IndexMap};
 use crate::tensor::{Constant, DType};
 use crate::transforms::shared::tables::{
-    Table, distinct_entries, final_readers, is_fixed_table, is_table_initializer, listed_entries,
+    Table, distinct_entries, elements, final_readers, is_fixed_table, is_table_initializer, listed_entries, pick_rows,
 };
 use crate::{Error, Result};
 
@@ -139,14 +139,16 @@ pub(super) fn restore_tables(graph: &mut Graph, init_ops: &[NodeId], saved: &Val
             Some([restore_ops.behind(keys)?.key, restore_ops.behind(values)?.key])
         });
         let Some([keys, values]) = keys.next() else { continue };
-        let entries = [saved.checkpoint()?.get(&keys)?, saved.checkpoint()?.get(&values)?];
-        let can_be_fixed = fits_a_fixed_table(&graph[nodes[0]], &entries)
-            && accesses.iter().all(|access| has_one_default(&calls, access));
-        plans.push((nodes, readers, entries, can_be_fixed));
+        let stored = [saved.checkpoint()?.get(&keys)?, saved.checkpoint()?.get(&values)?];
+        let Some((mut table, entries)) = as_plain_table(graph, &graph[nodes[0]], stored)? else { continue };
+        if fits_a_fixed_table(&table, &entries) && accesses.iter().all(|access| has_one_default(&calls, access)) {
+            table = Operation::with_attrs("HashTableV2", table.attrs().clone());
+        }
+        plans.push((nodes, readers, table, entries));
     }
 
     let mut restored = Vec::new();
-    for (nodes, readers, entries, can_be_fixed) in plans {
+    for (nodes, readers, table, entries) in plans {
         let fill = graph.add(&format!("{}/fill", graph[nodes[0]].name()), "NoOp".into(), []);
         list_entries(graph, fill, nodes[0].into(), entries);
         for reader in readers {
@@ -156,21 +158,50 @@ pub(super) fn restore_tables(graph: &mut Graph, init_ops: &[NodeId], saved: &Val
                 graph.add_control(reader, fill);
             }
         }
-        if can_be_fixed {
-            for &id in &nodes {
-                let fixed = Operation::with_attrs("HashTableV2", graph[id].operation().attrs().clone());
-                graph.set_operation(id, fixed);
-            }
+        for &id in &nodes {
+            graph.set_inputs(id, []);
+            graph.set_operation(id, table.clone());
         }
         restored.extend(nodes);
     }
     Ok(restored)
 }
 
+/// A dense table saves all its buckets, the free ones too, and cannot be filled with them in a graph file. Gives the
+/// ordinary mutable table that has the same entries, if there is one. Any other table stays as it is.
+fn as_plain_table(graph: &Graph, table: &Node, stored: [Constant; 2]) -> Result<Option<(Operation, [Constant; 2])>> {
+    if !table.op().starts_with("MutableDense") {
+        return Ok(Some((table.operation().clone(), stored)));
+    }
+    let markers = table.inputs().map(|input| graph[through_identities(graph, input).node].constant());
+    let markers = markers.collect::<Option<Vec<_>>>().filter(|all| all.iter().all(|it| it.dims().is_empty()));
+    let value_sizes = table.attr("value_shape").and_then(|shape| shape.shape()?.sizes());
+    let ([keys, values], Some(markers), Some(value_sizes)) = (stored, markers, value_sizes) else { return Ok(None) };
+    let has_kernel = values.dtype() != DType::BOOL || keys.dtype() == DType::STRING;
+    if table.operation().gives_ref() || !has_kernel {
+        return Ok(None);
+    }
+    let markers = markers.iter().map(Constant::to_tensor).collect::<Result<Vec<_>, _>>()?;
+    let free_keys = markers.iter().map(elements).collect::<Result<Vec<_>>>()?.concat();
+    let values = values.reshaped(&[&[keys.len()], &value_sizes[..]].concat())?.to_tensor()?;
+    let keys = keys.reshaped(&[keys.len()])?.to_tensor()?;
+    let taken = (0..).zip(elements(&keys)?).filter(|(_, key)| !free_keys.contains(key));
+    let entries = pick_rows([&keys, &values], taken.map(|(row, _)| row).collect())?;
+
+    let op = if value_sizes.is_empty() { "MutableHashTableV2" } else { "MutableHashTableOfTensorsV2" };
+    let mut plain = Operation::with_attrs(op, table.operation().attrs().clone());
+    plain.attrs_mut().remove("initial_num_buckets");
+    plain.attrs_mut().remove("max_load_factor");
+    if value_sizes.is_empty() {
+        plain.attrs_mut().remove("value_shape");
+    }
+    Ok(Some((plain, entries.map(Constant::from))))
+}
+
 /// A read-only table is filled only once, and can be exported. But it has scalar values, and cannot be empty.
-fn fits_a_fixed_table(table: &Node, [keys, _]: &[Constant; 2]) -> bool {
+fn fits_a_fixed_table(table: &Operation, [keys, _]: &[Constant; 2]) -> bool {
     let holds_tensors = table.attr("value_dtype").and_then(Attr::dtype) == Some(DType::VARIANT);
-    table.op() == "MutableHashTableV2" && !keys.is_empty() && !holds_tensors
+    table.name() == "MutableHashTableV2" && !keys.is_empty() && !holds_tensors
 }
 
 /// A mutable table also takes a default for each key.

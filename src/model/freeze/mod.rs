@@ -100,6 +100,10 @@ impl Setup {
         entries::fill_only_once(graph)?;
         obstacles.initialize_tables(graph, &restored_tables);
         cut_off_state_behind_inputs(graph, &obstacles)?;
+        if !self.asset_nodes.is_empty() {
+            prune(graph);
+            obstacles.release_unread_assets(graph);
+        }
 
         let mut initial = InitialValues { saved, init_op };
         let (variables, edits) = open_state(graph, &obstacles, &mut initial, options.expose_state, warnings)?;

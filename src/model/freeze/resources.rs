@@ -1,11 +1,13 @@
 //! State other than variables: lookup tables, the files that a SavedModel carries, and whatever else an init op sets up.
 
+use bytes::Bytes;
+
 use super::entries::is_table;
 use crate::analysis::{assignment, through_identities};
 use crate::graph::{Graph, Node, NodeId};
 use crate::ops::{Operation, Purity};
 use crate::support::HashMap;
-use crate::tensor::DType;
+use crate::tensor::{DType, Tensor};
 use crate::transforms::shared::tables::{Table, final_readers, is_fixed_table};
 use crate::{Error, Result};
 
@@ -14,6 +16,12 @@ fn is_resource(node: &Node) -> bool {
     let operation = node.operation();
     let is_handle = operation.gives_ref() || operation.plain_output_dtype(0) == Some(DType::RESOURCE);
     operation.purity() == Purity::Effect && (is_handle || operation.info().is_none())
+}
+
+/// Whether the node's value is fed, fetched, or used for more than being handed on.
+fn is_read(graph: &Graph, id: NodeId) -> bool {
+    let is_fetched = graph.outputs().iter().any(|&output| through_identities(graph, output).node == id);
+    graph[id].is_fed() || is_fetched || !final_readers(graph, id).is_empty()
 }
 
 /// What a frozen graph must not need.
@@ -90,6 +98,19 @@ impl Obstacles {
             }
         }
         self.0.extend(assets.iter().map(|(&id, file)| (id, Obstacle::Asset(file.clone()))));
+    }
+
+    /// An asset that nodes only wait for, as a vocabulary's initializer may still do, needs no path.
+    pub fn release_unread_assets(&mut self, graph: &mut Graph) {
+        self.0.retain(|&id, obstacle| {
+            let Obstacle::Asset(file) = obstacle else { return true };
+            if graph.get(id).is_none() || is_read(graph, id) {
+                return true;
+            }
+            graph.set_inputs(id, []);
+            graph.set_operation(id, Operation::constant(Tensor::scalar(Bytes::from(file.clone()))));
+            false
+        });
     }
 
     /// Notes the initializers whose vocabulary cannot be read.

@@ -16,6 +16,7 @@ fn entries_come_from_the_graph_an_asset_or_the_checkpoint() {
     assert_eq!(entries(by_signature("tables", "fixed")), [tensor("string[2] {a, b}"), tensor("int32[2] {1, 2}")]);
     assert_eq!(entries(by_signature("tables", "from_file")), [tensor("string[2] {a, b}"), tensor("int64[2] {0, 1}")]);
     assert_eq!(entries(by_signature("tables", "mutable")), [tensor("string[1] {c}"), tensor("int32[1] {3}")]);
+    assert_eq!(entries(by_signature("tables", "dense")), [tensor("string[1] {d}"), tensor("int64[1] {4}")]);
 }
 
 #[test]

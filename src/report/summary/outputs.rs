@@ -52,11 +52,13 @@ pub(super) fn ranked(view: View, unread: Vec<Port>) -> Vec<Port> {
         let origin = origins[port.node.index()];
         let can_be_fetched = view.port_place(*port).scope == Scope::ALWAYS;
         if origin.training || !can_be_fetched {
-            (3, Reverse(0))
+            (4, Reverse(0))
         } else if origin.is_prediction() && view.shape(*port).rank() != Some(0) {
             (0, Reverse(origin.depth))
+        } else if origin.data {
+            (if origin.weights { 1 } else { 2 }, Reverse(0))
         } else {
-            (if origin.weights && origin.data { 1 } else { 2 }, Reverse(0))
+            (3, Reverse(0))
         }
     };
     let mut outputs = unread;

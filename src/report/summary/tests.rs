@@ -131,3 +131,9 @@ fn nodes_are_found_in_functions() {
     let found = Matches::new(&graph, &Regex::new("Add|_Arg").unwrap()).to_string();
     assert_eq!(found, "in twice: sum (AddV2): [a, a] -> float <unknown>\n");
 }
+
+#[test]
+fn a_stray_variable_asks_for_no_checkpoint() {
+    let text = "step = VariableV2() dtype=float shape=shape[]\nread = Identity(step)\nx = Placeholder() dtype=float\ny = Neg(x)";
+    assert_eq!(summary(text).loaded_from(Path::new("graph.pb"), &LoadOptions::default()).command, None);
+}

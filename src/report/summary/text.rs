@@ -18,7 +18,9 @@ impl fmt::Display for Summary {
         writeln!(f, "\nSize: {}", self.size())?;
         let has_symbols = |input: &&TensorInfo| input.sizes != input.shape.clone().into();
         write_section(f, "Inputs with open sizes", self.inputs.iter().filter(has_symbols).map(typed))?;
-        write_section(f, "Output shapes", self.outputs.iter().filter(|_| self.problems.is_empty()).map(typed))?;
+        if self.problems.is_empty() {
+            write_section(f, "Output shapes", self.outputs.iter().map(typed))?;
+        }
         self.flops.iter().try_for_each(|flops| writeln!(f, "FLOPs: {flops}"))?;
         self.flops_formula.iter().try_for_each(|formula| writeln!(f, "FLOPs by size: {formula}"))?;
         write_section(f, "Largest tensors", self.largest_tensors.iter().map(sized))?;
@@ -75,7 +77,8 @@ impl Summary {
     }
 
     fn write_benchmark_hint(&self, f: &mut Formatter<'_>, path: &str) -> fmt::Result {
-        let fed = || self.inputs.iter().chain(self.variables.iter().filter(|_| !self.frozen_on_load));
+        let variables = if self.frozen_on_load { &[] } else { &self.variables[..] };
+        let fed = || self.inputs.iter().chain(variables);
         let name = |tensor: &TensorInfo| quoted(&tensor.name).into_owned();
         let sizes = |tensor: &TensorInfo| {
             let dims = tensor.shape.dims().unwrap_or_default().iter();

@@ -138,6 +138,10 @@ pub(crate) fn distinct_entries([keys, values]: &[Tensor; 2], initializer: &str) 
             Some(_) => return Err(Error::Graph(format!("`{initializer}` gives the key in row {row} a second value"))),
         }
     }
+    pick_rows([keys, values], rows)
+}
+
+pub(crate) fn pick_rows([keys, values]: [&Tensor; 2], rows: Vec<i64>) -> Result<[Tensor; 2]> {
     let rows = Tensor::vector(rows);
     let pick = |column: &Tensor| -> Result<Tensor> {
         let gather = Operation::new("Gather").with("Tparams", column.dtype()).with("Tindices", DType::INT64);
@@ -147,7 +151,7 @@ pub(crate) fn distinct_entries([keys, values]: &[Tensor; 2], initializer: &str) 
 }
 
 /// The bytes of each element.
-fn elements(tensor: &Tensor) -> Result<Vec<&[u8]>> {
+pub(crate) fn elements(tensor: &Tensor) -> Result<Vec<&[u8]>> {
     Ok(match tensor.dtype().size() {
         Some(size) => tensor.as_bytes()?.chunks(size).collect(),
         None => tensor.values::<Bytes>()?.iter().map(|text| &text[..]).collect(),
