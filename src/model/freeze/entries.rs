@@ -8,17 +8,13 @@ use super::vocabulary;
 use crate::analysis::{Analysis, RestoreOps, through_identities};
 use crate::graph::{Graph, Node, NodeId, Port};
 use crate::io::saved_model::Assets;
-use crate::ops::{Attr, Impact, Operation};
+use crate::ops::{Attr, Class, Impact, Operation};
 use crate::support::{HashMap, IndexMap};
 use crate::tensor::{Constant, DType};
 use crate::transforms::shared::tables::{
     Table, distinct_entries, elements, final_readers, is_fixed_table, is_table_initializer, listed_entries, pick_rows,
 };
 use crate::{Error, Result};
-
-pub(super) fn is_table(node: &Node) -> bool {
-    node.operation().info().is_some() && node.op().contains("HashTable")
-}
 
 fn entry_dtypes(table: &Node) -> Option<[DType; 2]> {
     Some([table.attr("key_dtype")?.dtype()?, table.attr("value_dtype")?.dtype()?])
@@ -77,7 +73,7 @@ fn asset_behind<'a>(graph: &Graph, mut path: Port, files: &'a HashMap<NodeId, St
         if let Some(file) = files.get(&path.node) {
             return Some(file);
         }
-        if !matches!(graph[path.node].op(), "Identity" | "IdentityN" | "PlaceholderWithDefault") {
+        if !graph[path.node].is_a(Class::Identity) && !graph[path.node].is_placeholder() {
             return None;
         }
         path = graph[path.node].input(path.index as usize)?;
@@ -113,7 +109,9 @@ fn fill_alike(graph: &Graph, first: NodeId, second: NodeId) -> Result<bool> {
 /// Fills each mutable table that is only read with what the checkpoint has for it. Gives the nodes of those tables.
 pub(super) fn restore_tables(graph: &mut Graph, init_ops: &[NodeId], saved: &Values<'_>) -> Result<Vec<NodeId>> {
     let mut tables: IndexMap<String, Vec<NodeId>> = IndexMap::default();
-    for (id, node) in graph.nodes().filter(|(_, node)| is_table(node) && !is_fixed_table(node) && !node.is_fed()) {
+    for (id, node) in
+        graph.nodes().filter(|(_, node)| node.is_a(Class::Table) && !is_fixed_table(node) && !node.is_fed())
+    {
         tables.entry(node.shared_name().to_owned()).or_default().push(id);
     }
     if tables.is_empty() {

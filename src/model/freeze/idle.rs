@@ -5,7 +5,7 @@ use super::flags::Flags;
 use super::trace::Trace;
 use crate::analysis::through_identities;
 use crate::graph::{Flow, Node, NodeId, Port};
-use crate::ops::Attr;
+use crate::ops::{Attr, Class};
 use crate::tensor::DType;
 
 /// How many nodes are looked at to learn what a moving average's rate can be.
@@ -20,7 +20,7 @@ pub(super) fn flag_that_idles(calls: &CallGraph<'_>, flags: &Flags, write: Site,
         let can_be_zero = |&factor: &Port| known_values(calls, scope, factor, &mut { LARGEST_RATE }).contains(&0.0);
         return source.inputs().filter(can_be_zero).find_map(|factor| flags.behind(calls, scope, factor));
     }
-    if !matches!(op, "Assign" | "AssignVariableOp") {
+    if !calls.node(write).is_a(Class::SetsVariable) {
         return None;
     }
     let is_variable = |scope, port| traces.iter().any(|trace| trace.carriers.contains(&(scope, port)));
@@ -97,6 +97,5 @@ fn origins<'a>(calls: &'a CallGraph<'_>, scope: usize, port: Port) -> impl Itera
 
 /// None for any other node than a fused batch norm.
 pub(super) fn batch_norm_is_training(node: &Node) -> Option<bool> {
-    let is_batch_norm = matches!(node.op(), "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3");
-    if is_batch_norm { node.attr("is_training")?.bool() } else { None }
+    if node.is_a(Class::FusedBatchNorm) { node.attr("is_training")?.bool() } else { None }
 }

@@ -6,7 +6,7 @@ use super::timeline::Timeline;
 use super::trace::{Access, Role, Trace};
 use super::values::Values;
 use crate::graph::{Graph, NodeId};
-use crate::ops::{Operation, Purity};
+use crate::ops::{Class, Operation, Purity};
 use crate::support::{HashMap, HashSet, IndexMap, interrupt};
 use crate::tensor::{Constant, Tensor};
 use crate::transforms::cleanup::fold_switches;
@@ -156,7 +156,7 @@ impl InitOp {
     ) -> Result<Vec<Tensor>> {
         let node = &self.graph[id];
         let cannot = |why: &str| self.refusal(cause, id, why);
-        let replaces = matches!(node.op(), "Assign" | "AssignVariableOp");
+        let replaces = node.is_a(Class::SetsVariable);
         let (mut inputs, mut written) = (Vec::new(), None);
         for (input, source) in node.inputs().enumerate() {
             let Some(&(variable, role)) = self.variable_at.get(&(id, input)) else {

@@ -2,10 +2,9 @@
 
 use bytes::Bytes;
 
-use super::entries::is_table;
 use crate::analysis::{assignment, through_identities};
 use crate::graph::{Graph, Node, NodeId};
-use crate::ops::{Operation, Purity};
+use crate::ops::{Class, Operation, Purity};
 use crate::support::HashMap;
 use crate::tensor::{DType, Tensor};
 use crate::transforms::shared::tables::{Table, final_readers, is_fixed_table};
@@ -55,7 +54,7 @@ impl Obstacles {
                 note(graph, id, reason);
             }
         }
-        for (id, _) in graph.nodes().filter(|(_, node)| is_table(node) && !is_fixed_table(node)) {
+        for (id, _) in graph.nodes().filter(|(_, node)| node.is_a(Class::Table) && !is_fixed_table(node)) {
             if !restored.contains(&id) {
                 note(graph, id, "the outputs or the init op change its entries, or the checkpoint does not have them");
             }
@@ -65,7 +64,7 @@ impl Obstacles {
     /// Notes the resources, such as iterators and queues, that only the init ops set up.
     pub fn note_other_resources(&mut self, graph: &Graph, init_ops: &[NodeId]) {
         let runs = graph.upstream(init_ops.iter().copied(), |_| true);
-        let is_other = |node: &Node| is_resource(node) && !node.is_variable() && !is_table(node);
+        let is_other = |node: &Node| is_resource(node) && !node.is_variable() && !node.is_a(Class::Table);
         let is_needed = graph.upstream(graph.outputs().iter().map(|port| port.node), |_| true);
         let is_lost = |id: NodeId| runs[id.index()] && !is_needed[id.index()];
         let mut setters = HashMap::default();

@@ -4,6 +4,7 @@ use super::calls::{CallGraph, CallKind, Site, position};
 use super::flags::Flags;
 use crate::Result;
 use crate::graph::{Flow, Node, NodeId, Port};
+use crate::ops::Class;
 use crate::support::{HashSet, interrupt};
 
 /// What a node does with the handle at one of its inputs.
@@ -120,9 +121,7 @@ pub(super) fn role_for_plain_op(node: &Node, input: usize) -> Role {
     match (node.op(), input) {
         ("Identity" | "IdentityN" | "Merge" | "StopGradient" | "_Retval", _) => Role::Passes,
         (_, 0) if node.flow().is_some() => Role::Passes,
-        ("ReadVariableOp" | "ResourceGather" | "ResourceGatherNd" | "VariableShape" | "VarIsInitializedOp", 0) => {
-            Role::Reads
-        }
+        (_, 0) if node.is_a(Class::ReadsVariable) => Role::Reads,
         ("AssignVariableOp" | "AssignAddVariableOp" | "AssignSubVariableOp" | "ResourceStridedSliceAssign", 0) => {
             Role::Writes
         }

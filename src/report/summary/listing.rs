@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{TensorInfo, stored_value};
 use crate::analysis::Analysis;
 use crate::graph::{Graph, Node, NodeId};
+use crate::ops::Class;
 use crate::tensor::{Constant, Tensor};
 
 const VALUES_SHOWN: usize = 3;
@@ -67,7 +68,7 @@ impl Matches {
                 let outputs = ports.map(|port| TensorInfo::inferred(body, view, port)).collect();
                 Match { entry: Entry::new(body, node), outputs, function: function.map(|it| it.name().to_owned()) }
             };
-            let nodes = body.nodes().filter(|(_, node)| function.is_none() || !matches!(node.op(), "_Arg" | "_Retval"));
+            let nodes = body.nodes().filter(|(_, node)| function.is_none() || !node.is_a(Class::Border));
             let found = nodes.filter(|(_, node)| pattern.is_match(node.name()) || pattern.is_match(node.op()));
             matches.extend(found.map(describe));
         }

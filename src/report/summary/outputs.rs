@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::analysis::{Scope, View};
 use crate::graph::{Node, NodeId, Port};
-use crate::ops::Impact;
+use crate::ops::{Class, Impact};
 use crate::support::IndexSet;
 use crate::tensor::DType;
 
@@ -75,7 +75,7 @@ fn origin_of(view: View, id: NodeId, origins: &[Origin]) -> Origin {
     if node.is_placeholder() {
         origin.data = view.shape(id.into()).rank() != Some(0) && view.dtype(id.into()) != Some(DType::BOOL);
     } else {
-        origin.data = node.op().starts_with("QueueDequeue") || node.op().starts_with("IteratorGetNext");
+        origin.data = node.is_a(Class::Dequeues) || node.op().starts_with("IteratorGetNext");
     }
     for input in node.inputs().map(|input| origins[input.node.index()]) {
         origin.training |= input.training;
@@ -85,7 +85,7 @@ fn origin_of(view: View, id: NodeId, origins: &[Origin]) -> Origin {
         origin.depth = origin.depth.max(input.depth + 1);
     }
     // What looked like a loss was part of the model, if a layer follows.
-    origin.loss &= !node.op().contains("MatMul") && !node.op().contains("Conv");
+    origin.loss &= !node.is_a(Class::MatrixProduct) && !node.is_a(Class::Convolution);
     origin
 }
 
