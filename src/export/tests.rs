@@ -99,7 +99,7 @@ fn loop_over_rows(item: &str, read: &str) -> String {
 #[test]
 fn a_list_that_a_counted_loop_fills_is_scanned() {
     let found = steps(&loop_over_rows("item = GatherV2(x, i, zero)", "TensorListStack(loop:1, any)"));
-    assert!(found.ends_with("Loop Cast Gather"), "{found}");
+    assert!(found.ends_with("Loop Gather"), "{found}");
 }
 
 #[test]

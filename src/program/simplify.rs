@@ -1,6 +1,6 @@
 //! Steps that do nothing, and pairs that are one. A lowering can therefore spell the general case alone.
 
-use super::{Axes, Binary, Combine, Image, Primitive, Sequence, Size, Term, Type, Unary};
+use super::{Axes, Binary, Combine, Primitive, Sequence, Size, Term, Type, Unary};
 use crate::tensor::DType;
 
 /// Packed weights are unpacked in a step or three.
@@ -42,19 +42,8 @@ pub(super) fn simpler<'b>(primitive: &Primitive, inputs: &[Term<'b>], ty: &Type)
         Primitive::Concat(axis) => concatenated(inputs, *axis),
         Primitive::Slice { steps, .. } => (keeps_sizes() && steps.iter().all(|&step| step > 0)).then_some(x),
         Primitive::Split { .. } | Primitive::Pad(_) | Primitive::Expand | Primitive::Tile => keeps_sizes().then_some(x),
-        Primitive::Image(Image::Resize { method, pixels, factors }, layout) if factors.is_empty() => {
-            let (before, spatial) = (x.dims(), layout.spatial_axes(4));
-            let factors = spatial.map(|axis| whole_factor(&before[axis], &ty.dims[axis])).collect::<Option<_>>()?;
-            Some(x.apply(Primitive::Image(Image::Resize { method: *method, pixels: *pixels, factors }, *layout), &[]))
-        }
         _ => None,
     }
-}
-
-/// The number by which `from` is multiplied to give `to`.
-fn whole_factor(from: &Size, to: &Size) -> Option<usize> {
-    let factor = to.summands()?.last()?.0.checked_div(from.summands()?.last()?.0)?;
-    if &(from * &Size::of(factor)) == to { factor.try_into().ok() } else { None }
 }
 
 fn cast(x: Term, dtype: DType) -> Option<Term> {

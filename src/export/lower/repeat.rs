@@ -9,6 +9,7 @@ use super::site::Lowered;
 use super::walk::{Named, Walker, failures_among};
 use crate::Result;
 use crate::graph::{Function, Graph, Port};
+use crate::ops::Class;
 use crate::program::{Binary, Block, Mark, Primitive, Term, Type};
 use crate::tensor::{DType, TensorResult};
 
@@ -217,7 +218,9 @@ fn same_list(a: &Lowered, b: &Lowered) -> bool {
 
 /// The tensor that a port passes on.
 fn origin(graph: &Graph, mut port: Port) -> Port {
-    while let ("Identity", Some(input)) = (graph[port.node].op(), graph[port.node].input(0)) {
+    while graph[port.node].is_a(Class::PassesOn)
+        && let Some(input) = graph[port.node].input(port.index as usize)
+    {
         port = input;
     }
     port

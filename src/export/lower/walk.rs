@@ -51,7 +51,8 @@ impl<'g, 'b> Walker<'g, 'b> {
     ) -> Result<Vec<Lowered<'b>>> {
         let (order, mut is_due) = (graph.execution_order(), vec![false; graph.id_bound()]);
         // Tables are filled first, whatever the control edges say, and only where that is sure to happen.
-        let fills_table = |node: &Node| node.operation().output_count() == Some(0) && lowering(node.op()).is_some();
+        let fills_table =
+            |node: &Node| node.operation().output_count() == Some(0) && lowering(node.operation()).is_some();
         let fillers =
             graph.nodes().filter(|(_, node)| caller.is_none() && !node.operation().is_pure() && fills_table(node));
         let fillers: Vec<Port> = fillers.map(|(id, _)| id.into()).collect();
@@ -125,7 +126,7 @@ impl<'g, 'b> Walker<'g, 'b> {
 
     fn plain(&mut self, at: &Named, operands: &[Lowered<'b>]) -> Vec<Lowered<'b>> {
         let (op, causes) = (at.node.operation(), failures_among(operands));
-        let failure = match complex_lowering(op, operands).or_else(|| lowering(op.name())) {
+        let failure = match complex_lowering(op, operands).or_else(|| lowering(op)) {
             None => {
                 if let Some(results) = self.computed(op, operands) {
                     return results;

@@ -204,7 +204,7 @@ fn for_parts(op: &Operation) -> Operation {
 
 /// The node's usual lowering, on the real or the imaginary part of each complex input.
 fn on_part<'b>(node: &Site<'_, 'b>, part: usize) -> TensorResult<Vec<Lowered<'b>>> {
-    let Some(lowering) = super::lowering(node.op.name()) else { fail!("this op is not exported") };
+    let Some(lowering) = super::lowering(node.op) else { fail!("this op is not exported") };
     let pick = |operand: &Lowered<'b>| match operand {
         Lowered::Complex(parts) => parts[part].into(),
         other => other.clone(),
@@ -254,6 +254,6 @@ mod tests {
     #[test]
     fn each_variant_is_of_an_op_that_has_a_lowering() {
         let mut ops = super::VARIANTS.iter().flat_map(|variant| variant.ops);
-        assert_eq!(ops.find(|op| super::super::lowering(op).is_none()), None);
+        assert_eq!(ops.find(|op| super::super::lowering(&super::Operation::new(op)).is_none()), None);
     }
 }

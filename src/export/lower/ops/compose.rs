@@ -8,7 +8,7 @@ use crate::tensor::TensorResult;
 
 /// The first output of `op` on these inputs, of which there is at least one.
 pub(super) fn lowered_as<'b>(op: &Operation, inputs: &[Term<'b>]) -> TensorResult<Term<'b>> {
-    let Some(lowering) = lowering(op.name()) else { fail!("{} is not exported", op.name()) };
+    let Some(lowering) = lowering(op) else { fail!("{} is not exported", op.name()) };
     let operands: Vec<_> = inputs.iter().copied().map(Lowered::from).collect();
     match lowering.apply(&Site { builder: inputs[0].builder, op, operands: &operands })?.first() {
         Some(Lowered::Tensor(result)) => Ok(*result),

@@ -34,6 +34,7 @@ use std::sync::LazyLock;
 pub(super) use self::complex::variant as complex_lowering;
 use super::list;
 use super::site::Lowering;
+use crate::ops::{Class, Operation};
 use crate::support::HashMap;
 
 const FAMILIES: &[&[Lowering]] = &[
@@ -71,8 +72,12 @@ static BY_OP: LazyLock<HashMap<&str, &Lowering>> = LazyLock::new(|| {
     lowerings.flat_map(|lowering| lowering.ops.iter().map(move |&op| (op, lowering))).collect()
 });
 
-pub(super) fn lowering(op: &str) -> Option<&'static Lowering> {
-    BY_OP.get(op).copied()
+pub(super) fn lowering(op: &Operation) -> Option<&'static Lowering> {
+    if op.is_a(Class::PassesOn) || op.is_a(Class::Checks) {
+        Some(&source::PASS_ON)
+    } else {
+        BY_OP.get(op.name()).copied()
+    }
 }
 
 #[cfg(test)]

@@ -7,11 +7,12 @@ use crate::tensor::{DType, TensorResult};
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::general(&["Const"], constant),
-    Lowering::general(&["Identity", "IdentityN", "PreventGradient", "Snapshot", "StopGradient"], pass_on)
-        .passing_failures(),
-    Lowering::general(&["CheckNumerics", "CheckNumericsV2", "EnsureShape", "PlaceholderWithDefault"], pass_on),
+    Lowering::general(&["PlaceholderWithDefault"], pass_on),
     Lowering::general(&["Print"], |node| Ok(vec![node.operands[0].clone()])).passing_failures(),
 ];
+
+/// For every op that passes its inputs on, perhaps after a check.
+pub(super) const PASS_ON: Lowering = Lowering::general(&[], pass_on).passing_failures();
 
 fn pass_on<'b>(node: &Site<'_, 'b>) -> TensorResult<Vec<Lowered<'b>>> {
     Ok(node.operands.to_vec())
