@@ -260,7 +260,9 @@ fn rules_give_the_whole_shape_when_all_inputs_are_known() {
         |case, _| {
             let (facts, outputs) = (case.op.infer(&case.facts()), case.outputs.as_ref()?);
             let whole = facts.iter().zip(outputs).all(|(fact, output)| fact.shape == output.shape());
-            let vague = !whole && !SIZED_BY_DATA.iter().any(|op| case.op.name().starts_with(op));
+            // Some cases are there for the exporters, of ops that have no rule.
+            let has_rule = case.op.info().is_some_and(|info| info.semantics.is_some());
+            let vague = has_rule && !whole && !SIZED_BY_DATA.iter().any(|op| case.op.name().starts_with(op));
             contradiction(&facts, outputs).or_else(|| vague.then(|| format!("the rule says only {facts:?}")))
         },
     );
