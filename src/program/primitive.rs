@@ -174,7 +174,6 @@ pub(crate) enum Binary {
     GreaterEqual,
     And,
     Or,
-    Xor,
     BitAnd,
     BitOr,
     BitXor,

@@ -221,7 +221,6 @@ impl Unit {
             Binary::GreaterEqual => infix(">="),
             Binary::And => format!("{a} && {b}"),
             Binary::Or => format!("{a} || {b}"),
-            Binary::Xor => infix("!="),
             Binary::BitAnd => infix("&"),
             Binary::BitOr => infix("|"),
             Binary::BitXor => infix("^"),

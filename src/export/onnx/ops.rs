@@ -151,7 +151,6 @@ fn binary(kind: Binary) -> &'static str {
         Binary::GreaterEqual => "GreaterOrEqual",
         Binary::And => "And",
         Binary::Or => "Or",
-        Binary::Xor => "Xor",
         Binary::BitAnd => "BitwiseAnd",
         Binary::BitOr => "BitwiseOr",
         Binary::BitXor => "BitwiseXor",

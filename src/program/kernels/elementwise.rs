@@ -54,7 +54,6 @@ pub(super) fn binary(kind: Binary, a: &Tensor, b: &Tensor) -> TensorResult<Tenso
         Binary::GreaterEqual => "GreaterEqual",
         Binary::And => "LogicalAnd",
         Binary::Or => "LogicalOr",
-        Binary::Xor => "NotEqual",
         Binary::BitAnd => "BitwiseAnd",
         Binary::BitOr => "BitwiseOr",
         Binary::BitXor => "BitwiseXor",

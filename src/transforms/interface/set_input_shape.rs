@@ -57,6 +57,13 @@ pub(crate) fn declare_shapes(graph: &mut Graph, shapes: &[(Port, Shape)]) -> Res
     }
     refuse_conflicts(graph, &changes)?;
     assign(graph, &changes, |change| change.new.clone());
+    // In an old graph, `Placeholder` has no way to say that it is a scalar.
+    for Change { placeholder, new, .. } in &changes {
+        if graph.declared_shape(&graph[*placeholder]) != *new {
+            let attrs = graph[*placeholder].operation().attrs().clone();
+            graph.set_operation(*placeholder, Operation::with_attrs("PlaceholderV2", attrs));
+        }
+    }
     let only_narrows = |change: &Change| change.old.merge(&change.new).as_ref() == Some(&change.new);
     if !changes.iter().all(only_narrows) {
         recorded::renew(graph);
@@ -166,6 +173,15 @@ mod tests {
     fn sets_the_shape_and_drops_what_it_outdates() {
         let after = "x = Placeholder() dtype=float shape=shape[2,?]\ny = Sin(x)";
         assert_rewrites(r#"set_input_shape(name=x:0, shape="2,-1")"#, GRAPH, after);
+    }
+
+    #[test]
+    fn an_old_graph_can_be_told_of_a_scalar() {
+        let text = "node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }";
+        let mut graph = crate::model::Model::from_bytes(text, &Default::default()).unwrap().graph;
+        let (x, scalar) = (graph.port("x").unwrap(), super::Shape::known(&[]));
+        super::declare_shape(&mut graph, x, scalar.clone()).unwrap();
+        assert_eq!(graph.declared_shape(&graph[x.node]), scalar);
     }
 
     #[test]
