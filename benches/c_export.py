@@ -83,7 +83,9 @@ def measured(bench: Bench, peak: Path, model: Path, shaped_input: str, output: s
     folder, (name, _, sizes) = bench.folder, shaped_input.partition("=")
     read = [PROGRAMS / "transform_graph", f"--in_graph={model}", f"--inputs={name}", f"--outputs={output}"]
     for file in ("model.c", "model.onnx"):
-        bench.once([*read, f"--input_shape={shaped_input}", f"--transforms={transforms}", f"--out_graph={folder / file}"])
+        bench.once(
+            [*read, f"--input_shape={shaped_input}", f"--transforms={transforms}", f"--out_graph={folder / file}"]
+        )
     start = time.perf_counter()
     subprocess.run([*COMPILER, "-c", "model.c"], cwd=folder, check=True)
     compiling = time.perf_counter() - start

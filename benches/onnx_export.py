@@ -41,14 +41,18 @@ def seconds_per_run(job: Callable[[], object]) -> float:
 def converted(bench: Bench, model: Path, shaped_input: str, output: str, transforms: str) -> tuple[str, Path, Path]:
     """The cells on converting, and both results. tf2onnx is given the graph that we have cleaned."""
     name = shaped_input.partition("=")[0]
-    ours, theirs, cleaned = (bench.folder / f"{model.parent.name}_{model.stem}{end}" for end in (".onnx", "_peer.onnx", "_cleaned.pb"))
+    ours, theirs, cleaned = (
+        bench.folder / f"{model.parent.name}_{model.stem}{end}" for end in (".onnx", "_peer.onnx", "_cleaned.pb")
+    )
     read = [PROGRAMS / "transform_graph", f"--in_graph={model}", f"--inputs={name}", f"--outputs={output}"]
     read += [f"--input_shape={shaped_input}", f"--transforms={transforms}"]
     for path in (ours, cleaned):
         bench.once([*read, f"--out_graph={path}"])
     copy, we = bench.medians(["cp", model, bench.out], [*read, f"--out_graph={bench.out}", "--out_format=onnx"])
     names = ["--inputs", f"{name}:0", "--outputs", f"{output}:0"]
-    they = bench.once([sys.executable, "-m", "tf2onnx.convert", "--graphdef", cleaned, *names, "--opset", "18", "--output", theirs])
+    they = bench.once(
+        [sys.executable, "-m", "tf2onnx.convert", "--graphdef", cleaned, *names, "--opset", "18", "--output", theirs]
+    )
     cells = f"{we.seconds * 1e3:.0f} ms | {we.seconds / copy.seconds:.1f}× | {we.peak_bytes / 1e6:.0f} MB | {they.seconds:.1f} s"
     return cells, ours, theirs
 

@@ -19,7 +19,9 @@ class Nest:
 
     def add(self, op, *inputs, name=None, **attrs):
         name = name or f"n{len(self.lines)}"
-        words = [f"input: '{it}'" for it in inputs] + [f"attr {{ key: '{k}' value {{ {v} }} }}" for k, v in attrs.items()]
+        words = [f"input: '{it}'" for it in inputs] + [
+            f"attr {{ key: '{k}' value {{ {v} }} }}" for k, v in attrs.items()
+        ]
         self.lines.append(f"node {{ name: '{name}' op: '{op}' {' '.join(words)} }}")
         return name
 
@@ -27,7 +29,9 @@ class Nest:
         return self.add(op, *inputs, T=f"type: {dtype}", **attrs)
 
     def constant(self, beside, number, dtype="DT_FLOAT"):
-        value = f"tensor {{ dtype: {dtype} tensor_shape {{}} {'float' if dtype == 'DT_FLOAT' else 'int'}_val: {number} }}"
+        value = (
+            f"tensor {{ dtype: {dtype} tensor_shape {{}} {'float' if dtype == 'DT_FLOAT' else 'int'}_val: {number} }}"
+        )
         return self.add("Const", f"^{beside}", dtype=f"type: {dtype}", value=value)
 
     def total(self, x):

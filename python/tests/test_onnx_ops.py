@@ -15,12 +15,10 @@ import graph_transforms as gt
 onnxruntime.set_default_logger_severity(4)
 FALSE = recorded.encoded(5, 0)
 # The ops that are refused in some or all of their recorded cases.
-REFUSED = set(
-    """ConcatOffset TruncatedNormal RandomGamma Multinomial Bitcast Einsum Cast Equal NotEqual
+REFUSED = """ConcatOffset TruncatedNormal RandomGamma Multinomial Bitcast Einsum Cast Equal NotEqual
     MatrixDiagV2 MatrixDiagV3 MatrixDiagPartV2 MatrixDiagPartV3 MatrixSetDiagV2 MatrixSetDiagV3
     Sin Cos SquaredDifference MulNoNan Xdivy Xlogy EuclideanNorm Cumprod
-    Pad Sum Prod Max Min ArgMax ArgMin Conv2D MaxPool MaxPoolV2""".split()
-)
+    Pad Sum Prod Max Min ArgMax ArgMin Conv2D MaxPool MaxPoolV2"""
 
 
 def is_left_to_the_runtime(case):
@@ -71,7 +69,7 @@ def test_recorded_cases(open_sizes, opset):
         try:
             model, fed = exported(case, open_sizes, opset)
             fault = model and case.difference(session(model).run(case.output_names, case.feeds(fed)))
-        except Exception as error:  # The runtime has many kinds.
+        except Exception as error:  # noqa: BLE001 (the runtime has many kinds, and all faults are listed at once)
             model, fault = True, str(error)[:300]
         count += bool(model)
         refused |= set() if model else {case.op}
@@ -79,4 +77,4 @@ def test_recorded_cases(open_sizes, opset):
     assert not faults, "\n".join(faults)
     assert count > 1000
     if not open_sizes and opset != 13:
-        assert refused <= REFUSED
+        assert refused <= set(REFUSED.split())

@@ -13,8 +13,10 @@ use crate::program::{Binary, Image, Primitive, Program, Reduction, Size, Step, T
 use crate::support::{HashMap, HashSet};
 use crate::tensor::{DType, TensorResult};
 
-/// By op: from which opset on it takes which types.
-static TYPES: LazyLock<HashMap<&str, Vec<(u32, Vec<DType>)>>> = LazyLock::new(|| {
+/// From which opset on an op takes which types.
+type Versions = Vec<(u32, Vec<DType>)>;
+
+static TYPES: LazyLock<HashMap<&str, Versions>> = LazyLock::new(|| {
     let mut table: HashMap<_, Vec<_>> = HashMap::default();
     for mut words in ONNX_TYPES.lines().map(str::split_whitespace) {
         let (op, opset) = (words.next(), words.next().and_then(|opset| opset.parse().ok()));

@@ -32,7 +32,8 @@ impl Flags {
                     flags.insert(id);
                 }
                 Some(FlagKind::Name) if node.is_placeholder() => {
-                    if accesses()?.iter().all(|access| access.role == Role::Passes || only_chooses(calls, access)) {
+                    let accesses = accesses()?;
+                    if accesses.iter().all(|access| access.role == Role::Passes || only_chooses(calls, access)) {
                         flags.insert(id);
                     }
                 }

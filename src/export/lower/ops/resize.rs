@@ -176,8 +176,11 @@ fn area<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
     })
 }
 
-/// How far a kernel reaches, and its weight at a distance within that.
-fn kernel(name: &str) -> TensorResult<(f64, fn(Term, f64) -> Term)> {
+/// A kernel's weight at a distance, given how far it reaches.
+type Weight = fn(Term, f64) -> Term;
+
+/// How far a kernel reaches, and its weight within that.
+fn kernel(name: &str) -> TensorResult<(f64, Weight)> {
     fn lanczos(distance: Term, radius: f64) -> Term {
         let angle = distance * PI;
         let weight = angle.unary(Unary::Sin) * (angle / radius).unary(Unary::Sin) * radius / (angle * angle);
