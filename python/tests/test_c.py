@@ -126,6 +126,19 @@ def test_names_stay_text(tmp_path):
     assert compiled(tmp_path)([x, x], [x])[1][0].tolist() == [21, 42]
 
 
+def test_a_scalar_goes_by_pointer(chain, tmp_path):
+    gt.load(chain("Neg"), input_shapes={"x": []}).save(tmp_path / "model.c")
+    assert compiled(tmp_path)([np.float32(2)], [np.float32(0)]) == (0, [-2])
+
+
+def test_random_numbers_are_uniform(tmp_path):
+    draw = node("y", "RandomUniform", ["sizes"], {"T": dtype("int32"), "dtype": dtype("float32")})
+    gt.load(constant("sizes", np.int32([2, 1000])) + draw, outputs="y").save(tmp_path / "model.c")
+    _, (y,) = compiled(tmp_path)([], [np.zeros((2, 1000), np.float32)])
+    assert 0 <= y.min() < 0.01 and 0.99 < y.max() < 1
+    assert abs(y.mean() - 0.5) < 0.03 and abs(np.corrcoef(y)[0, 1]) < 0.1
+
+
 def test_a_chain_needs_no_arena(chain, tmp_path):
     gt.load(chain("Neg", "Softmax", "Exp", "Softmax"), input_shapes={"x": [100, 100]}).save(tmp_path / "model.c")
     assert "unsigned char bytes[64]" in (tmp_path / "model.h").read_text()

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import recorded
+from test_onnx_ops import is_left_to_the_runtime
 
 import graph_transforms as gt
 
@@ -16,6 +17,8 @@ STRICT = ["cc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
 VARIANTS = {"plain": ["-DMODEL_PLAIN"], "vectors": [], "native": ["-march=native"]}
 # So many cases are one model, since a compiler is slow to start.
 BATCH = 200
+# Unlike an ONNX runtime, C does with a NaN in these what TensorFlow does.
+FOLLOW_NAN = {"Max", "Min", "ArgMax", "ArgMin", "MaxPool"}
 
 
 def compiled(folder, *flags):
@@ -57,7 +60,8 @@ class Batch:
 @pytest.fixture(scope="module")
 def batches(tmp_path_factory):
     trial = tmp_path_factory.mktemp("trial") / "model.c"
-    taken = [(case, fed) for case in recorded.cases() if (fed := fed_inputs(case, trial))]
+    cases = [case for case in recorded.cases() if case.op in FOLLOW_NAN or not is_left_to_the_runtime(case)]
+    taken = [(case, fed) for case in cases if (fed := fed_inputs(case, trial))]
     assert len(taken) > 1000
     found = []
     for start in range(0, len(taken), BATCH):

@@ -101,6 +101,11 @@ impl Unit {
         }
     }
 
+    /// `x`, or `other` where that is larger, which a NaN never is.
+    pub fn raised(self, x: &str, other: &str) -> String {
+        self.select(&format!("{x} < {other}"), other, x)
+    }
+
     fn clipped(self, x: &str, low: f64, high: f64) -> String {
         self.bounded(&self.bounded(x, "<", low), ">", high)
     }

@@ -75,7 +75,9 @@ pub(in crate::export::c) fn reduce(site: &mut Site, kind: Reduction, axes: &[usi
 }
 
 pub(in crate::export::c) fn arg_max(site: &mut Site, axis: usize, smallest: bool) -> Kernel {
-    let blanks = [("beats", if smallest { "<" } else { ">" })];
+    let (beats, worst) = if smallest { ("<", f64::INFINITY) } else { (">", f64::NEG_INFINITY) };
+    let dtype = site.input(0).dtype;
+    let blanks = [("beats", beats), ("type", type_name(dtype)), ("worst", &number(dtype, worst))];
     site.kernel("arg_max").sizes(around(&site.dims(0), axis)).body(include_str!("arg_max.c"), &blanks)
 }
 

@@ -88,9 +88,7 @@ fn slide(site: &mut Site, mut outer: Vec<Axis>, pooling: Option<Pooling>) -> Ten
     let (declaration, count) = lanes_left(unit, channels);
     let (pixel, mut result) = ("pixels[p * STRIDE + k]", "results[p]".to_owned());
     let (kind, neutral, factor, combined) = match pooling {
-        Some(Pooling::Max) => {
-            ("max_pool", f64::NEG_INFINITY, String::new(), unit.binary(Binary::Max, "sums[p]", pixel))
-        }
+        Some(Pooling::Max) => ("max_pool", f64::NEG_INFINITY, String::new(), unit.raised("sums[p]", pixel)),
         Some(Pooling::Average) => {
             result = format!("results[p] / ({})({})", type_name(unit.dtype()), area.join(" * "));
             ("average_pool", 0.0, String::new(), unit.binary(Binary::Add, "sums[p]", pixel))
