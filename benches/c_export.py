@@ -15,8 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from onnx_export import runner, seconds_per_run
-from run import CLEAN_UP, HERE, PROGRAMS, Bench
+from onnx_export import chosen_models, runner, seconds_per_run
+from run import HERE, PROGRAMS, Bench
 
 COMPILER = ["gcc", "-O3", "-march=native", "-ffp-contract=fast"]
 ROUNDS = 7
@@ -108,12 +108,8 @@ def measured(bench: Bench, peak: Path, model: Path, shaped_input: str, output: s
 def main() -> None:
     subprocess.run(["cargo", "build", "--release", "--quiet", "--bins"], cwd=HERE.parent, check=True)
     with tempfile.TemporaryDirectory() as folder:
-        bench, words = Bench(Path(folder), 1), sys.argv[1:]
-        models = [(Path(path), fed, output, "optimize_for_inference") for path, fed, output in zip(*[iter(words)] * 3)]
-        models = models or [
-            (bench.model("facenet", 160), "x=1,160,160,3", "y", CLEAN_UP),
-            (bench.model("resnet50", 224), "x=1,224,224,3", "y", "optimize_for_inference"),
-        ]
+        bench = Bench(Path(folder), 1)
+        models = chosen_models(bench, sys.argv[1:])
         peak = built(bench.folder, "peak", PEAK)
         print("| Model | C | ONNX Runtime | Ratio | GFLOPS | Share of the peak | Arena | Compiling |")
         print("|---|--:|--:|--:|--:|--:|--:|--:|")

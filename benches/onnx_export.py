@@ -57,15 +57,20 @@ def converted(bench: Bench, model: Path, shaped_input: str, output: str, transfo
     return cells, ours, theirs
 
 
+def chosen_models(bench: Bench, words: list[str]) -> list[tuple[Path, str, str, str]]:
+    """The file, shaped input, output and transforms of each model that `words` name, or else of our own."""
+    models = [(Path(path), fed, output, "optimize_for_inference") for path, fed, output in zip(*[iter(words)] * 3)]
+    return models or [
+        (bench.model("facenet", 160), "x=1,160,160,3", "y", CLEAN_UP),
+        (bench.model("resnet50", 224), "x=1,224,224,3", "y", "optimize_for_inference"),
+    ]
+
+
 def main() -> None:
     subprocess.run(["cargo", "build", "--release", "--quiet", "--bins"], cwd=HERE.parent, check=True)
     with tempfile.TemporaryDirectory() as folder:
-        bench, words = Bench(Path(folder), 7), sys.argv[1:]
-        models = [(Path(path), fed, output, "optimize_for_inference") for path, fed, output in zip(*[iter(words)] * 3)]
-        models = models or [
-            (bench.model("facenet", 160), "x=1,160,160,3", "y", CLEAN_UP),
-            (bench.model("resnet50", 224), "x=1,224,224,3", "y", "optimize_for_inference"),
-        ]
+        bench = Bench(Path(folder), 7)
+        models = chosen_models(bench, sys.argv[1:])
         results = [converted(bench, *model) for model in models]
         print("| Model | Export | Against `cp` | Peak memory | tf2onnx | Our model runs in | tf2onnx's |")
         print("|---|--:|--:|--:|--:|--:|--:|")
