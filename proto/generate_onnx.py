@@ -4,6 +4,7 @@ Run with `onnx` and `onnxruntime` installed: `python proto/generate_onnx.py`.
 """
 
 from pathlib import Path
+from typing import Any
 
 import onnx
 from onnxruntime.capi import _pybind_state as runtime
@@ -16,7 +17,7 @@ NAMES |= {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits 
 
 def types(op: str, opset: int) -> list[str]:
     """Those of the op's first input, or of the values that `Where` chooses from."""
-    schema = onnx.defs.get_schema(op, opset)
+    schema: Any = onnx.defs.get_schema(op, opset)  # The stubs lack some of its attributes.
     data = schema.inputs[op == "Where"]
     kernels = [it for it in KERNELS if it.op_name == op and it.domain == ""]
     kernels = [it for it in kernels if it.version_range[0] <= schema.since_version <= it.version_range[1]]

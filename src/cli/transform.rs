@@ -92,7 +92,9 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
     progress::doing("exporting");
     let mut log = Log::default();
     let export = Export::new(&graph, format, &export_options, &mut log)?;
-    log.notes().iter().filter(|_| !flags.quiet).for_each(console::status);
+    if !flags.quiet {
+        log.notes().iter().for_each(console::status);
+    }
     log.warnings().iter().for_each(console::warning);
     warnings.extend_from_slice(log.warnings());
     let verify = |(original, options)| {

@@ -1,6 +1,7 @@
 //! Writes a graph in any format.
 //!
-//! For a runtime that knows nothing of TensorFlow, the graph is lowered to a small typed program, which a few passes improve and a back end writes.
+//! For a runtime that knows nothing of TensorFlow, the graph is lowered to a small typed program, which a few
+//! passes improve and a back end writes.
 
 mod borders;
 mod c;

@@ -32,6 +32,8 @@ pub(crate) const RUN_WORK: u64 = 1 << 33;
 pub(crate) const RUN_WORK_PER_BYTE: u64 = 1 << 15;
 /// Bytes of tensors and lists that the interpreter holds at one time, beyond the size of constants and inputs.
 pub(crate) const RUN_BYTES: usize = 1 << 31;
+/// How often, on average, an export may lower each node, beyond [`INLINED_NODES`] in all.
+pub(crate) const LOWERINGS_OF_A_NODE: usize = 8;
 /// Loop passes and function calls in one run of the interpreter.
 pub(crate) const RUN_STEPS: usize = 1_000_000;
 /// Depth of loops and calls inside each other in the interpreter.

@@ -248,6 +248,14 @@ impl Constant {
         }
     }
 
+    /// The stored `float`s and a factor for each place along the last axis, if the values are their products.
+    pub(super) fn scaled_along_last_axis(&self) -> Option<(&[u8], &[f32])> {
+        let Values::Derived(Derived { base, recipe: Recipe::Scale { factors, run: 1 } }) = &self.0.values else {
+            return None;
+        };
+        (self.dims().last() == Some(&factors.len())).then_some((base, factors))
+    }
+
     /// `map` of each element of a `float` tensor. Stored weights are not copied for it.
     pub(crate) fn mapped(&self, map: impl Fn(f32) -> f32 + Copy + Send + Sync + 'static) -> TensorResult<Self> {
         match &self.0.values {

@@ -22,6 +22,13 @@ pub(super) struct Transposition {
 
 impl Transposition {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        // A folded batch norm scales whole rows of the result, which is cheapest while they are in the cache.
+        if let Some((stored, factors)) = self.source.scaled_along_last_axis() {
+            let scale = |row: usize, values: &mut [[u8; 4]]| {
+                values.iter_mut().for_each(|value| *value = (f32::from_le_bytes(*value) * factors[row]).to_le_bytes());
+            };
+            return self.write_rows(stored.as_chunks().0, scale, out);
+        }
         let computed;
         let bytes = match self.source.as_bytes() {
             Some(bytes) => bytes,
@@ -31,7 +38,6 @@ impl Transposition {
             }
         };
         match self.source.dtype().size() {
-            _ if bytes.is_empty() => Ok(()),
             Some(1) => self.write_elements(bytes, out),
             Some(2) => self.write_elements::<[u8; 2]>(bytes.as_chunks().0, out),
             Some(4) => self.write_elements::<[u8; 4]>(bytes.as_chunks().0, out),
@@ -49,8 +55,20 @@ impl Transposition {
         })
     }
 
-    /// The source's last axis numbers the rows of the result, and the axes that come after it there the columns.
     fn write_elements<T: Pod>(&self, source: &[T], out: &mut dyn Write) -> io::Result<()> {
+        self.write_rows(source, |_, _| {}, out)
+    }
+
+    /// The source's last axis numbers the rows of the result, and the axes that come after it there the columns.
+    fn write_rows<T: Pod>(
+        &self,
+        source: &[T],
+        finish: impl Fn(usize, &mut [T]),
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        if source.is_empty() {
+            return Ok(());
+        }
         let last = self.order.len() - 1;
         let place = self.order.iter().position(|&axis| axis == last).unwrap_or(last);
         let (rows, columns) = (self.source.dims()[last], self.offsets(&self.order[place + 1..]));
@@ -60,6 +78,7 @@ impl Transposition {
             for first in (0..rows).step_by(slab_rows) {
                 let slab = &mut slab[..slab_rows.min(rows - first) * columns.len()];
                 fill_slab(&source[start + first..], &columns, slab);
+                (first..).zip(slab.chunks_mut(columns.len())).for_each(|(row, values)| finish(row, values));
                 out.write_all(bytemuck::cast_slice(slab))?;
             }
         }
@@ -93,6 +112,17 @@ fn fill_slab<T: Pod>(source: &[T], columns: &[usize], slab: &mut [T]) {
 mod tests {
     use crate::ops::copy;
     use crate::tensor::{Constant, Tensor};
+
+    #[test]
+    fn weights_that_are_yet_to_be_scaled_are_scaled_on_the_way() {
+        let stored: Vec<_> = (0..5 * 18).flat_map(|at| (at as f32).to_le_bytes()).collect();
+        let weights = Constant::packed(crate::tensor::DType::FLOAT, &[5, 18], stored.into()).unwrap();
+        for (count, run) in [(18, 1), (5, 18), (9, 1)] {
+            let scaled = weights.scaled(&(2..2 + count).map(f64::from).collect::<Vec<_>>(), run).unwrap();
+            let wanted = copy::transpose(&scaled.to_tensor().unwrap(), &[1, 0]).unwrap();
+            assert_eq!(scaled.transposed(&[1, 0]).unwrap().to_tensor().unwrap(), wanted);
+        }
+    }
 
     #[test]
     fn agrees_with_the_kernel_in_whole_and_broken_tiles() {

@@ -31,7 +31,8 @@ pub(super) struct Named<'g> {
 
 impl<'g, 'b> Walker<'g, 'b> {
     pub fn new(graph: &'g Graph, builder: &'b Builder) -> Self {
-        let nodes_left = 8 * graph.with_bodies().map(Graph::len).sum::<usize>() + limits::INLINED_NODES;
+        let nodes_left =
+            limits::LOWERINGS_OF_A_NODE * graph.with_bodies().map(Graph::len).sum::<usize>() + limits::INLINED_NODES;
         Self {
             builder,
             library: graph.library(),
