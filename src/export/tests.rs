@@ -103,6 +103,18 @@ fn a_list_that_a_counted_loop_fills_is_scanned() {
 }
 
 #[test]
+fn a_list_that_is_written_outside_a_loop_is_a_tensor() {
+    let text = "x = Placeholder() dtype=float shape=shape[3]
+        any = int32[] {-1}
+        one = int32[] {1}
+        two = int32[] {2}
+        list = TensorListReserve(any, two) element_dtype=float
+        written = TensorListSetItem(list, one, x)
+        y = TensorListStack(written, any) element_dtype=float";
+    assert_eq!(steps(text), "ScatterNd");
+}
+
+#[test]
 fn items_of_unequal_sizes_go_into_a_sequence() {
     let item = "range = Range(zero, next, one)\nitem = GatherV2(x, range, zero)";
     let found = steps(&loop_over_rows(item, "TensorListConcat(loop:1)"));

@@ -53,6 +53,11 @@ pub(super) fn evaluate(primitive: &Primitive, inputs: &[&Tensor]) -> TensorResul
             let batches = (0..*batch_dims).map(|axis| coordinates(&places, axis)).collect::<TensorResult<Vec<_>>>()?;
             call("GatherNd", &[x, &copy::concat(&batches.iter().chain([inputs[1]]).collect::<Vec<_>>(), last)?])
         }
+        // To TensorFlow a vector is many indices, and here it is the coordinates of one.
+        Primitive::ScatterNd(_) if inputs[1].rank() == 1 => {
+            let [indices, updates] = [inputs[1], inputs[2]].map(|input| input.reshaped(&[&[1], input.dims()].concat()));
+            evaluate(primitive, &[x, &indices?, &updates?])
+        }
         Primitive::ScatterNd(combine) => match combine {
             Combine::Replace => call("TensorScatterUpdate", inputs),
             Combine::Add => call("TensorScatterAdd", inputs),
