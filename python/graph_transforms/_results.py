@@ -125,6 +125,8 @@ class Summary(_Report):
         self.flags = [_record(Flag, flag) for flag in fields["flags"]]
         self.command: str | None = fields["command"]
         self.flops = _record(Flops, fields["flops"]) if fields["flops"] else None
+        self.flops_formula: str | None = fields["flops_formula"]
+        self.moving_averages: int = fields["moving_averages"]
         self.problems: list[str] = fields["problems"]
         self.frozen_on_load: bool = fields["frozen_on_load"]
 

@@ -66,6 +66,9 @@ def test_recorded_cases(open_sizes, opset):
         # A runtime fails on these, and only fixed sizes show them to the exporter.
         if open_sizes and (case.outputs[0].size == 0 or case.attrs.get("incompatible_shape_error") == FALSE):
             continue
+        # So it does on an empty tensor whose new sizes it is fed.
+        if case.op == "Reshape" and case.inputs[0].size == 0:
+            continue
         try:
             model, fed = exported(case, open_sizes, opset)
             fault = model and case.difference(session(model).run(case.output_names, case.feeds(fed)))

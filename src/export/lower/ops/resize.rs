@@ -125,10 +125,21 @@ fn nearest<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
 fn bilinear<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
     let resize = Resize::of(node)?;
     let (image, method, pixels) = (resize.image.cast(DType::FLOAT), Resampling::Linear, resize.pixels);
-    Ok(match resize.factors(whole_factor) {
-        Some(factors) => Resize::enlarged(image, method, pixels, factors),
-        None => on_image(Image::Resize { method, pixels, factors: Axes::new() }, &[image, resize.sizes]),
-    })
+    if let Some(factors) = resize.factors(whole_factor) {
+        return Ok(Resize::enlarged(image, method, pixels, factors));
+    }
+    if resize.sizes.is_never_negative() {
+        return Ok(on_image(Image::Resize { method, pixels, factors: Axes::new() }, &[image, resize.sizes]));
+    }
+    // Sizes that follow from data, as in a detector's pyramid, feed thresholds. Runtimes round the places otherwise
+    // than TensorFlow, which is enough to move a box, so they are spelt out.
+    let blend = |image: Term<'b>, axis: usize| {
+        let source = resize.distances(axis) - if pixels == Pixels::Centers { 0.5 } else { 0.0 };
+        let read = |places: Term<'b>| image.gather(axis, resize.clamped(places, axis).as_index());
+        let (whole, later_axes) = (source.unary(Unary::Floor), (1..4 - axis).collect::<Axes>());
+        read(whole) + (read(source.unary(Unary::Ceil)) - read(whole)) * (source - whole).unsqueeze(&later_axes)
+    };
+    Ok(blend(blend(image, 2), 1))
 }
 
 /// Keys's cubic at a distance of up to 2.
