@@ -19,6 +19,8 @@ const TYPE_FIELD: u32 = 6;
 const TENSOR_FIELD: u32 = 8;
 const PLACEHOLDER_FIELD: u32 = 9;
 const LIST_FIELD: u32 = 1;
+/// In a `ListValue`.
+const LISTED_FUNCTION_FIELD: u32 = 9;
 const FUNCTION_FIELD: u32 = 10;
 
 /// One attribute value. Each reader gives `None` for a value of another kind.
@@ -144,8 +146,15 @@ impl Attr {
     pub(crate) fn functions(&self) -> Vec<NameAttrList> {
         match self.field(FUNCTION_FIELD).and_then(|field| field.bytes().ok()) {
             Some(function) => NameAttrList::decode(function).into_iter().collect(),
-            None => self.list().map_or(Vec::new(), |list| list.func),
+            // Most lists hold types or shapes, and are not worth decoding.
+            None if self.lists_functions() => self.list().map_or(Vec::new(), |list| list.func),
+            None => Vec::new(),
         }
+    }
+
+    fn lists_functions(&self) -> bool {
+        let list = self.field(LIST_FIELD).and_then(|field| field.bytes().ok()).unwrap_or_default();
+        wire::fields(list).flatten().any(|field| field.number == LISTED_FUNCTION_FIELD)
     }
 
     /// The `T` of a `$T`, which a function's caller fills in.
