@@ -38,6 +38,18 @@ def seconds_per_run(job: Callable[[], object]) -> float:
     return (time.process_time() - start) / runs
 
 
+def counts(path: Path) -> str:
+    """The nodes, and the transposes among them."""
+    import onnx
+
+    graphs = [onnx.load(path).graph]
+    ops: list[str] = []
+    for graph in graphs:
+        ops += [node.op_type for node in graph.node]
+        graphs += [attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")]
+    return f"{len(ops)} ({ops.count('Transpose')})"
+
+
 def converted(bench: Bench, model: Path, shaped_input: str, output: str, transforms: str) -> tuple[str, Path, Path]:
     """The cells on converting, and both results. tf2onnx is given the graph that we have cleaned."""
     name = shaped_input.partition("=")[0]
@@ -72,12 +84,13 @@ def main() -> None:
         bench = Bench(Path(folder), 7)
         models = chosen_models(bench, sys.argv[1:])
         results = [converted(bench, *model) for model in models]
-        print("| Model | Export | Against `cp` | Peak memory | tf2onnx | Our model runs in | tf2onnx's |")
-        print("|---|--:|--:|--:|--:|--:|--:|")
+        print("| Model | Export | Against `cp` | Peak memory | tf2onnx | Nodes | tf2onnx's | Runs in | tf2onnx's |")
+        print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
         for (model, fed, _, _), (cells, *paths) in zip(models, results):
             jobs = [runner(path, [int(size) for size in fed.partition("=")[2].split(",")]) for path in paths]
             we, they = map(min, zip(*[[seconds_per_run(job) for job in jobs] for _ in range(9)]))
-            print(f"| {model.stem} | {cells} | {we * 1e3:.2f} ms | {they * 1e3:.2f} ms |", flush=True)
+            nodes = " | ".join(map(counts, paths))
+            print(f"| {model.stem} | {cells} | {nodes} | {we * 1e3:.2f} ms | {they * 1e3:.2f} ms |", flush=True)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
     for name in options.inputs.iter_mut().chain(&mut options.outputs).chain(shaped) {
         *name = pipeline.name_before(name);
     }
-    let Model { mut graph, mut warnings, .. } = Model::load(in_graph, &options)?;
+    let Model { mut graph, mut warnings, .. } = io::map::reading_ahead(|| Model::load(in_graph, &options))?;
     warnings.iter().for_each(console::warning);
     recorder.loaded(&graph)?;
     let baseline = verify_options.map(|options| (graph.clone(), options));

@@ -65,7 +65,8 @@ fn is_blank(line: &[u8]) -> bool {
 /// The three messages share their field numbers, so they are told apart by how deep the first node lies.
 fn binary_container(file: &[u8]) -> Result<Container, WireError> {
     // Field 2 leads from a SavedModel to a MetaGraphDef, and from there to a GraphDef.
-    let depth = std::iter::successors(Some(file), |message| start_of(message, 2)).take(3).position(starts_with_node);
+    let at_depth = |depth| (0..depth).try_fold(file, |message, _| start_of(message, 2));
+    let depth = (0..CONTAINERS.len()).find(|&depth| at_depth(depth).is_some_and(starts_with_node));
     let mut fields = wire::fields(file);
     if let Some(depth) = depth {
         return match fields.find_map(Result::err) {

@@ -8,11 +8,30 @@ use std::path::Path;
 use bytes::Bytes;
 use memmap2::Mmap;
 
-use crate::support::limits;
+use crate::support::{limits, parallel};
 use crate::{Error, Result};
 
 thread_local! {
     static IS_COPYING: Cell<bool> = const { Cell::new(false) };
+    static IS_READING_AHEAD: Cell<bool> = const { Cell::new(false) };
+}
+
+const PAGE_BYTES: usize = 4096;
+/// A shorter file is not worth starting a thread for.
+const SHORTEST_READ_AHEAD: usize = 8 << 20;
+
+/// Runs `work` with another thread taking the page faults of the graph file that it reads, for a caller that will
+/// write the weights out again.
+pub(crate) fn reading_ahead<T>(work: impl FnOnce() -> T) -> T {
+    let outer = IS_READING_AHEAD.replace(true);
+    let result = work();
+    IS_READING_AHEAD.set(outer);
+    result
+}
+
+/// Reads a byte of each page.
+pub(super) fn touch_pages(bytes: &[u8]) {
+    std::hint::black_box(bytes.iter().step_by(PAGE_BYTES).chain(bytes.last()).max());
 }
 
 /// Runs `work` with [`read`] copying files, so that they may change while the result is still in use.
@@ -30,7 +49,15 @@ pub(crate) fn read(path: &Path) -> Result<Bytes> {
 
 /// Like [`read`], for a file that the output may replace. Windows refuses that for as long as a file is mapped.
 pub(crate) fn read_replaceable(path: &Path) -> Result<Bytes> {
-    if cfg!(windows) { copying(|| read(path)) } else { read(path) }
+    if cfg!(windows) {
+        return copying(|| read(path));
+    }
+    let bytes = read(path)?;
+    if IS_READING_AHEAD.get() && bytes.len() >= SHORTEST_READ_AHEAD && parallel::thread_count() > 1 {
+        let ahead = bytes.clone();
+        parallel::install(|| rayon::spawn(move || touch_pages(&ahead)));
+    }
+    Ok(bytes)
 }
 
 fn open(path: &Path) -> io::Result<Bytes> {

@@ -4,10 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::path::{Path, PathBuf};
 
-use super::{blocks, signals};
+use super::{blocks, map, signals};
 use crate::{Error, Result};
 
-const PAGE_BYTES: usize = 4096;
 /// About how much is written between two looks for a signal.
 const LONGEST_WRITE: usize = 32 << 20;
 /// No system takes more pieces in one call.
@@ -54,7 +53,7 @@ pub(crate) fn together(parts: &[Part]) -> Result<()> {
 /// Like [`atomically`], for content that is all in memory or mapped. It goes to the kernel without a copy.
 pub(crate) fn gathered(path: &Path, pieces: &[&[u8]]) -> Result<()> {
     // The kernel cannot take a page fault while it copies. It starts over in small steps, at a third of the speed.
-    std::hint::black_box(pieces.iter().flat_map(|piece| piece.iter().step_by(PAGE_BYTES).chain(piece.last())).max());
+    pieces.iter().copied().for_each(map::touch_pages);
     let mut pieces: Vec<_> = pieces.iter().flat_map(|piece| piece.chunks(LONGEST_WRITE)).map(IoSlice::new).collect();
     fill(path, Some(pieces.iter().map(|piece| piece.len()).sum()), |mut file| {
         let mut rest = &mut pieces[..];
