@@ -82,7 +82,7 @@ fn add_unfed_placeholders(graph: &mut Graph, log: &mut Log) {
         log.note(format!("not inputs, and fixed at their defaults: {}", graph.list_ports(&defaulted)));
     }
     if !required.is_empty() && !graph.inputs().is_empty() {
-        log.warn(format!("the outputs also need {}, which become inputs", graph.list_ports(&required)));
+        log.warn(format!("added to the inputs, since the outputs cannot do without: {}", graph.list_ports(&required)));
     }
     graph.set_fed([graph.inputs(), &required].concat());
 }

@@ -68,7 +68,8 @@ fn holds_numbers(dtype: Option<DType>) -> bool {
     dtype.is_some_and(|dtype| dtype.size().is_some())
 }
 
-/// The tensors to feed so that no blocked node is needed. None if that leaves nothing of some output.
+/// The tensors to feed so that no blocked node is needed. None if that leaves nothing of some output, or if they are
+/// fed already.
 fn cut_after(graph: &Graph, blocked: &[NodeId]) -> Vec<Port> {
     let analysis = Analysis::default();
     let view = analysis.view(graph);
@@ -91,7 +92,7 @@ fn cut_after(graph: &Graph, blocked: &[NodeId]) -> Vec<Port> {
             pending.extend(graph[port.node].inputs().rev());
         }
     }
-    cut.into_iter().collect()
+    if cut.iter().all(|port| graph.inputs().contains(port)) { Vec::new() } else { cut.into_iter().collect() }
 }
 
 /// The computed tensors to fetch so that no blocked node is needed.
