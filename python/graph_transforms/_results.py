@@ -126,7 +126,7 @@ class Summary(_Report):
         self.command: str | None = fields["command"]
         self.flops = _record(Flops, fields["flops"]) if fields["flops"] else None
         self.flops_formula: str | None = fields["flops_formula"]
-        self.moving_averages: int = fields["moving_averages"]
+        self.moving_averages: int = fields.get("moving_averages", 0)
         self.problems: list[str] = fields["problems"]
         self.frozen_on_load: bool = fields["frozen_on_load"]
 
