@@ -9,6 +9,7 @@ mod edits;
 pub(crate) mod interface;
 mod legacy;
 mod quantizing;
+mod targets;
 
 #[cfg(test)]
 mod properties;
@@ -27,4 +28,4 @@ struct Group {
 }
 
 const GROUPS: &[Group] =
-    &[cleanup::GROUP, interface::GROUP, control::GROUP, edits::GROUP, quantizing::GROUP, legacy::GROUP];
+    &[cleanup::GROUP, interface::GROUP, control::GROUP, targets::GROUP, edits::GROUP, quantizing::GROUP, legacy::GROUP];

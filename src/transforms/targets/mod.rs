@@ -1,0 +1,9 @@
+//! Rewrites that one kind of consumer needs, and that the default clean-up therefore leaves out.
+
+use super::Group;
+
+pub(super) const GROUP: Group = Group {
+    title: "For a target",
+    about: "Rewrites for a runtime or a converter that lacks an op, a type or a layout.",
+    transforms: &[],
+};
