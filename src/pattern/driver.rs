@@ -4,6 +4,7 @@ use super::{Editor, Match, Pattern, Rewrite, Skip, View};
 use crate::editor::Reason;
 use crate::graph::{Graph, NodeId};
 use crate::support::interrupt;
+use crate::support::log::Work;
 use crate::{Error, Log, Result};
 
 /// Sound rules need a few rewrites a node. Rules that undo each other would never stop.
@@ -19,6 +20,8 @@ pub struct Rule<'a> {
     subject: &'static str,
     pattern: Pattern,
     action: Box<Action<'a>>,
+    /// The inner pass that its work is counted for.
+    pass: Option<&'static str>,
 }
 
 impl<'a> Rule<'a> {
@@ -28,7 +31,11 @@ impl<'a> Rule<'a> {
         pattern: Pattern,
         action: impl Fn(View, &Match) -> Result<Rewrite, Skip> + 'a,
     ) -> Self {
-        Self { subject, pattern, action: Box::new(action) }
+        Self { subject, pattern, action: Box::new(action), pass: None }
+    }
+
+    pub(crate) fn counted_for(self, pass: &'static str) -> Self {
+        Self { pass: Some(pass), ..self }
     }
 
     /// Tries each way in which the pattern fits. The first reason given is the one reported.
@@ -56,14 +63,17 @@ pub(crate) fn settle(
     log: &mut Log,
     mut pass: impl FnMut(&mut Graph, &mut Log) -> Result<()>,
 ) -> Result<()> {
+    let mut reasons = Log::default();
     for _ in 0..MOST_PASSES {
-        let (revision, mut reasons) = (graph.revision(), Log::default());
+        let revision = graph.revision();
         pass(graph, &mut reasons)?;
         if graph.revision() == revision {
             log.absorb(reasons);
             return Ok(());
         }
+        reasons.forget_messages();
     }
+    log.absorb(reasons);
     log.warn(format!("stopped after {MOST_PASSES} passes, each of which still changed the graph; run the step again"));
     Ok(())
 }
@@ -87,6 +97,7 @@ pub(crate) fn sweep_and_then(
     let mut worklist = graph.execution_order();
     worklist.reverse();
     let (size, mut rewrites) = (graph.len() + 1024, 0);
+    let mut work_by_rule = vec![Work::default(); rules.len()];
     let mut editor = Editor::new(graph);
     'nodes: while let Some(id) = worklist.pop() {
         interrupt::check()?;
@@ -94,13 +105,16 @@ pub(crate) fn sweep_and_then(
             worklist.extend(touched.into_iter().rev());
             continue;
         }
-        for rule in rules {
+        for (rule, work) in rules.iter().zip(&mut work_by_rule) {
             let Some(node) = editor.graph.get(id) else { continue 'nodes };
             if !rule.pattern.admits(node.operation()) {
                 continue;
             }
+            let nodes_before = editor.graph.len() as isize;
             match rule.attempt(&mut editor, id) {
                 Ok(touched) => {
+                    work.rewrites += 1;
+                    work.added_nodes += editor.graph.len() as isize - nodes_before;
                     rewrites += 1;
                     if rewrites > MOST_REWRITES_PER_NODE * (size + editor.graph.inlined_nodes()) {
                         return Err(Error::Transform(format!("the rules for {} never settle", rule.subject)));
@@ -116,5 +130,10 @@ pub(crate) fn sweep_and_then(
         finish(&mut editor, id);
     }
     editor.finish();
+    for (rule, work) in rules.iter().zip(work_by_rule).filter(|(_, work)| work.rewrites > 0) {
+        if let Some(pass) = rule.pass {
+            log.count(pass, work);
+        }
+    }
     Ok(())
 }

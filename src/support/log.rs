@@ -7,6 +7,17 @@ pub struct Log {
     warnings: Vec<String>,
     /// By subject and reason: how many candidates were left, and the name of the first.
     kept: IndexMap<(&'static str, String), (usize, String)>,
+    /// For a transform that is made of others, what each of those did.
+    passes: IndexMap<&'static str, Work>,
+}
+
+/// What an inner pass did, in the graph and its functions together.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Work {
+    /// How often one of its rules fitted. A pass without rules has none.
+    pub rewrites: usize,
+    /// Negative if it removed more than it added.
+    pub added_nodes: isize,
 }
 
 impl Log {
@@ -28,7 +39,24 @@ impl Log {
         self.kept.entry((subject, reason.to_owned())).or_insert_with(|| (0, node.to_owned())).0 += 1;
     }
 
+    pub(crate) fn count(&mut self, pass: &'static str, work: Work) {
+        let total = self.passes.entry(pass).or_default();
+        total.rewrites += work.rewrites;
+        total.added_nodes += work.added_nodes;
+    }
+
+    /// The inner passes, in the order in which they were first counted.
+    pub(crate) fn passes(&self) -> impl Iterator<Item = (&'static str, Work)> {
+        self.passes.iter().map(|(pass, work)| (*pass, *work))
+    }
+
+    /// Drops what a later turn will say better, and keeps the count of what was done.
+    pub(crate) fn forget_messages(&mut self) {
+        *self = Self { passes: std::mem::take(&mut self.passes), ..Self::default() };
+    }
+
     pub(crate) fn absorb(&mut self, other: Self) {
+        other.passes().for_each(|(pass, work)| self.count(pass, work));
         self.notes.extend(other.notes);
         other.warnings.into_iter().for_each(|warning| self.warn(warning));
         for (key, (count, first)) in other.kept {

@@ -10,6 +10,7 @@ use super::{
 use crate::analysis::evident_inputs;
 use crate::graph::Graph;
 use crate::pattern::{Rule, settle, sweep, sweep_and_then};
+use crate::support::log::Work;
 use crate::transforms::interface::strip_unused_nodes::strip;
 use crate::transforms::{Args, Transform, control};
 use crate::{Log, Result};
@@ -27,13 +28,16 @@ pub(super) const TRANSFORM: Transform = Transform::new(
 /// therefore joins the sweep. Before, it would hash many nodes that the rules remove anyway.
 const TURNS_APART: usize = 2;
 
+/// The inner pass that is credited with the nodes that nothing needs any more.
+const STRIP: &str = "strip_unused_nodes";
+
 fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
-    strip(graph, &Args::default(), log)?;
+    counted(STRIP, graph, log, |graph, log| strip(graph, &Args::default(), log))?;
     let folding = Folding::keeping_quantized()?;
     let rules = rules(&folding);
     with_specialized_bodies(graph, log, |graph, log| graph.edit_with_bodies(|body| clean(body, &rules, log)))?;
     clear_output_shapes(graph)?;
-    graph.retain_needed([]);
+    counted(STRIP, graph, log, |graph, _| graph.retain_needed([]));
     lowering::drop_hints(graph, log)?;
     folding.report(log);
     if graph.inputs().is_empty() {
@@ -50,36 +54,60 @@ fn clean(body: &mut Graph, rules: &[Rule], log: &mut Log) -> Result<()> {
     settle(body, log, |body, log| {
         turns += 1;
         if turns <= TURNS_APART {
-            sweep(body, rules, log)?;
+            counted(STRIP, body, log, |body, log| sweep(body, rules, log))?;
         } else {
             let mut seen = Seen::default();
-            sweep_and_then(body, rules, log, |editor, id| {
-                if !editor.view().overwritten().contains(&id) {
-                    seen.merge(editor.graph, id);
-                }
+            counted("merge_duplicate_nodes", body, log, |body, log| {
+                sweep_and_then(body, rules, log, |editor, id| {
+                    if !editor.view().overwritten().contains(&id) {
+                        seen.merge(editor.graph, id);
+                    }
+                })
             })?;
         }
-        control::remove_short_loops(body);
+        counted("unroll_loops", body, log, |body, _| control::remove_short_loops(body));
         remove_pass_through::remove_placement(body);
-        merge_duplicates(body)
+        counted("merge_duplicate_nodes", body, log, |body, _| merge_duplicates(body))
     })?;
     if body.is_function_body() {
-        body.retain_needed([]);
+        counted(STRIP, body, log, |body, _| body.retain_needed([]));
     }
     Ok(())
 }
 
+/// Does `job`, and credits `pass` with the change in nodes that no rule within it has claimed.
+fn counted<T>(pass: &'static str, graph: &mut Graph, log: &mut Log, job: impl FnOnce(&mut Graph, &mut Log) -> T) -> T {
+    let unclaimed =
+        |graph: &Graph, log: &Log| graph.len() as isize - log.passes().map(|(_, work)| work.added_nodes).sum::<isize>();
+    let before = unclaimed(graph, log);
+    let result = job(graph, log);
+    let added_nodes = unclaimed(graph, log) - before;
+    if added_nodes != 0 {
+        log.count(pass, Work { rewrites: 0, added_nodes });
+    }
+    result
+}
+
 /// In one sweep, so that each node is settled before its readers are looked at.
 fn rules<'a>(folding: &'a Folding) -> Vec<Rule<'a>> {
-    let mut rules = vec![repair_frozen_graph::rule(), inline_calls::rule()];
-    rules.extend(fold_switches::rules());
-    rules.extend(remove_pass_through::rules());
-    rules.extend(folding.rules());
-    rules.extend([remove_dropout::rule(), fold_batch_norms::fused_rule(), fold_batch_norms::unfused_rule()]);
-    rules.extend(simplify_arithmetic::rules());
-    rules.extend(control::list_rules());
-    rules.extend(simplify_shapes::rules());
+    let mut rules = Vec::new();
+    rules.extend(pass("repair_frozen_graph", [repair_frozen_graph::rule()]));
+    rules.extend(pass("inline_partitionedcall", [inline_calls::rule()]));
+    rules.extend(pass("fold_switches", fold_switches::rules()));
+    rules.extend(pass("remove_pass_through", remove_pass_through::rules()));
+    rules.extend(pass("fold_constants", folding.rules()));
+    rules.extend(pass("remove_dropout", [remove_dropout::rule()]));
+    rules.extend(pass("fold_old_batch_norms", [fold_batch_norms::fused_rule()]));
+    rules.extend(pass("fold_batch_norms", [fold_batch_norms::unfused_rule()]));
+    rules.extend(pass("simplify_arithmetic", simplify_arithmetic::rules()));
+    rules.extend(pass("lists", control::list_rules()));
+    rules.extend(pass("simplify_shapes", simplify_shapes::rules()));
     rules
+}
+
+/// The rules, with the name under which the report shows their work.
+fn pass<'a>(name: &'static str, rules: impl IntoIterator<Item = Rule<'a>>) -> impl Iterator<Item = Rule<'a>> {
+    rules.into_iter().map(move |rule| rule.counted_for(name))
 }
 
 #[cfg(test)]

@@ -31,7 +31,7 @@ pub(super) fn with_specialized_bodies(
         if !has_new_flags && !has_new_facts {
             break;
         }
-        reasons = Log::default();
+        reasons.forget_messages();
         pass(graph, &mut reasons)?;
     }
     log.absorb(reasons);
