@@ -169,7 +169,8 @@ mod tests {
     fn failure(text: &str, most_work: u64, most_bytes: usize) -> Option<String> {
         let graph = graph(text);
         let plan = Plan::new(&graph, &[], &[graph.port("y").unwrap()], &[]).unwrap();
-        let mut machine = Machine::new(graph.library(), 0, Budget::within(most_work, most_bytes));
+        let hooks = &mut ();
+        let mut machine = Machine::new(graph.library(), 0, Budget::within(most_work, most_bytes), hooks);
         machine.run(&plan, Vec::new(), "").err().map(|error| error.to_string())
     }
 

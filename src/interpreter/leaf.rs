@@ -4,6 +4,17 @@ use super::value::Value;
 use crate::ops::{Attr, Class, Operation};
 use crate::tensor::{Tensor, TensorResult};
 
+/// Whether [`compute`] knows an op that has no kernel.
+pub(super) fn computes(op: &Operation) -> bool {
+    let is_named = matches!(
+        op.name(),
+        "Print" | "PrintV2" | "StringFormat" | "FakeParam" | "Assert" | "ToBool" | "Assign" | "AssignAdd" | "AssignSub"
+    );
+    let is_optional =
+        matches!(op.name(), "OptionalNone" | "OptionalFromValue" | "OptionalHasValue" | "OptionalGetValue");
+    is_named || is_optional || [Class::PassesOn, Class::NeedsFeed, Class::Variable].into_iter().any(|it| op.is_a(it))
+}
+
 pub(super) fn compute(op: &Operation, mut inputs: Vec<Value>) -> TensorResult<Vec<Value>> {
     Ok(match (op.name(), &inputs[..]) {
         // These also carry lists and handles.

@@ -6,10 +6,11 @@ use tensorflow_protos::NameAttrList;
 
 use super::budget::Budget;
 use super::frames::{ROOT, Step};
+use super::hooks::{Hooks, Missing};
 use super::plan::{Instruction, Plan};
 use super::random::Random;
 use super::value::Value;
-use super::{collections, leaf};
+use super::{can_run, collections, leaf};
 use crate::graph::{Flow, Library, NodeId, Port};
 use crate::ops::{Attr, Attrs, Chooser, Class, Control, Operation};
 use crate::support::{HashMap, HashSet, interrupt, limits};
@@ -23,6 +24,7 @@ pub(super) struct Machine<'a> {
     plans: HashMap<String, Rc<Plan<'a>>>,
     random: Random,
     budget: Budget,
+    hooks: &'a mut dyn Hooks,
     /// How many more loop passes and calls there may be.
     pub steps_left: usize,
     depth: usize,
@@ -58,12 +60,13 @@ fn run_error(error: TensorError) -> Error {
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(library: &'a Library, seed: u64, budget: Budget) -> Self {
+    pub fn new(library: &'a Library, seed: u64, budget: Budget, hooks: &'a mut dyn Hooks) -> Self {
         Self {
             library,
             plans: HashMap::default(),
             random: Random::new(seed),
             budget,
+            hooks,
             steps_left: limits::RUN_STEPS,
             depth: 0,
         }
@@ -164,13 +167,14 @@ impl<'a> Machine<'a> {
         let outputs = match node.flow {
             Some(Flow::Switch) => return switch(operation, inputs).map(Some).map_err(run_error),
             Some(_) => inputs,
-            None => self.compute(operation, inputs, &|| format!("{}{}", state.scope, node.node.name()))?,
+            None => self.compute(node, inputs, &|| format!("{}{}", state.scope, node.node.name()))?,
         };
         Ok(Some(outputs.into_iter().map(Some).collect()))
     }
 
     /// `path` gives the name that the node would have if every call were inlined.
-    fn compute(&mut self, op: &Operation, mut inputs: Vec<Value>, path: &dyn Fn() -> String) -> Result<Vec<Value>> {
+    fn compute(&mut self, node: &Instruction, mut inputs: Vec<Value>, path: &dyn Fn() -> String) -> Result<Vec<Value>> {
+        let op = &node.operation;
         let scope = || path() + "/";
         let function = match op.control() {
             Some(Control::Call(callee)) => self.named_function(&callee)?,
@@ -183,7 +187,7 @@ impl<'a> Machine<'a> {
             _ if op.info().is_none() && self.library.get(op.name()).is_some() => {
                 self.function(op.name(), op.attrs())?
             }
-            _ => return self.compute_leaf(op, inputs, path).map_err(run_error),
+            _ => return self.compute_leaf(node, inputs, path).map_err(run_error),
         };
         self.count_step()?;
         self.call(&function, inputs, &scope())
@@ -192,20 +196,31 @@ impl<'a> Machine<'a> {
     /// An op that calls no function.
     fn compute_leaf(
         &mut self,
-        op: &Operation,
+        node: &Instruction,
         inputs: Vec<Value>,
         path: &dyn Fn() -> String,
     ) -> TensorResult<Vec<Value>> {
+        let op = &node.operation;
         let receipt = self.budget.spend_on_inputs(op, &inputs)?;
-        let outputs = if Random::draws_for(op) {
+        let mut outputs = if Random::draws_for(op) {
             self.random.draw(op, &inputs, path())?
         } else if op.is_a(Class::ListOp) {
             collections::list_op(op, inputs)?
         } else if op.is_a(Class::ArrayOp) {
             collections::array_op(op, &inputs)?
-        } else {
+        } else if can_run(op) {
             leaf::compute(op, inputs)?
+        } else {
+            let inputs = inputs.into_iter().map(|input| input.into_tensor().ok()).collect();
+            let outputs_read = node.writes.iter().map(|(output, _)| output + 1).max().unwrap_or(0);
+            let outputs = self.hooks.stand_in(Missing { op, path: path(), inputs, outputs_read })?;
+            outputs.into_iter().map(Value::Tensor).collect()
         };
+        for output in &mut outputs {
+            if let Value::Tensor(tensor) = output {
+                self.hooks.computed(op, tensor)?;
+            }
+        }
         self.budget.hold(receipt, &outputs)?;
         Ok(outputs)
     }

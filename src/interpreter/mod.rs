@@ -3,6 +3,7 @@
 mod budget;
 mod collections;
 mod frames;
+mod hooks;
 mod leaf;
 mod machine;
 mod plan;
@@ -14,9 +15,11 @@ mod verify;
 
 use crate::graph::{Graph, Port};
 use crate::ops::cast::cast;
+use crate::ops::{Class, Operation};
 use crate::tensor::{DType, Shape, Tensor};
 use crate::{Error, Result};
 use budget::Budget;
+use hooks::Hooks;
 use machine::Machine;
 use plan::Plan;
 pub(crate) use random::{Random, renames_random_op};
@@ -46,13 +49,33 @@ pub(crate) fn evaluate(
     fetches: &[Port],
     seed: u64,
 ) -> Result<Vec<Option<Tensor>>> {
+    evaluate_with(graph, feeds, fetches, seed, &mut ())
+}
+
+fn evaluate_with(
+    graph: &Graph,
+    feeds: &[(Port, Tensor)],
+    fetches: &[Port],
+    seed: u64,
+    hooks: &mut dyn Hooks,
+) -> Result<Vec<Option<Tensor>>> {
     feeds.iter().try_for_each(|(port, tensor)| check_feed(graph, *port, tensor))?;
     let plan = Plan::new(graph, &feeds.iter().map(|feed| feed.0).collect::<Vec<_>>(), fetches, &[])?;
     let arguments = feeds.iter().map(|(_, tensor)| Value::Tensor(tensor.clone())).collect();
     let fed_bytes: usize = feeds.iter().map(|(_, tensor)| tensor.byte_len()).sum();
     let budget = Budget::new(graph.with_bodies().map(Graph::constant_bytes).sum::<usize>() + fed_bytes);
-    let results = Machine::new(graph.library(), seed, budget).run(&plan, arguments, "")?;
+    let results = Machine::new(graph.library(), seed, budget, hooks).run(&plan, arguments, "")?;
     Ok(results.into_iter().map(|result| result?.into_tensor().ok()).collect())
+}
+
+/// Whether the interpreter has this op. A function that is called by its name as an op is for the library to tell.
+fn can_run(op: &Operation) -> bool {
+    op.has_kernel()
+        || op.flow().is_some()
+        || [Class::ListOp, Class::ArrayOp, Class::Border].into_iter().any(|class| op.is_a(class))
+        || Random::draws_for(op)
+        || leaf::computes(op)
+        || op.control().is_some()
 }
 
 fn declared_dtype(graph: &Graph, port: Port) -> Option<DType> {

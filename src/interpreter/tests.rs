@@ -137,7 +137,8 @@ fn errors_name_the_node() {
 fn an_endless_loop_meets_the_limit_or_an_interrupt() {
     let endless = graph(ENDLESS_LOOP);
     let plan = Plan::new(&endless, &[], &[endless.port("end").unwrap()], &[]).unwrap();
-    let mut machine = Machine::new(endless.library(), 0, Budget::new(0));
+    let hooks = &mut ();
+    let mut machine = Machine::new(endless.library(), 0, Budget::new(0), hooks);
     machine.steps_left = 100;
     let error = machine.run(&plan, Vec::new(), "").err().unwrap().to_string();
     assert!(error.contains("loop passes and calls are past the limit"), "{error}");
