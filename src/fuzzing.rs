@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 
+use crate::Log;
+use crate::export::{Export, ExportOptions, OutputFormat};
 use crate::graph::Graph;
 use crate::io::checkpoint::{Checkpoint, File};
 use crate::io::{self, Format};
@@ -54,6 +56,23 @@ pub fn optimize(data: &[u8]) {
     Graph::decode(&encoded.to_vec().into()).expect("the output decodes").validate().expect("the output is sound");
 }
 
+/// Exports a graph as ONNX, with no clean-up first, which would fold away much of what is damaged.
+pub fn onnx(data: &[u8]) {
+    export(data, OutputFormat::Onnx);
+}
+
+/// Exports a graph as C.
+pub fn c(data: &[u8]) {
+    export(data, OutputFormat::C);
+}
+
+fn export(data: &[u8], format: OutputFormat) {
+    let Ok(Model { graph, .. }) = Model::from_bytes(data.to_vec(), &LoadOptions::default()) else { return };
+    let Ok(export) = Export::new(&graph, format, &ExportOptions::default(), &mut Log::default()) else { return };
+    let folder = tempfile::tempdir().expect("a temporary folder");
+    export.write(&folder.path().join("model"), &mut Vec::new()).ok();
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -81,6 +100,8 @@ mod tests {
             super::checkpoint(&table);
             super::tensor(&tensor);
             super::optimize(&graph);
+            super::onnx(&graph);
+            super::c(&graph);
         }
     }
 }
