@@ -8,7 +8,7 @@ use crate::{Error, Result};
 #[derive(clap::Args)]
 #[command(rename_all = "snake_case", next_help_heading = "Output")]
 pub(super) struct OutputFlags {
-    /// `binary`, `text`, `onnx` or `c` [default: by the name of --out_graph, or else binary]
+    /// `binary`, `text`, `onnx`, `c` or `saved_model` [default: by the name of --out_graph, or else binary]
     #[arg(long, value_name = "FORMAT")]
     out_format: Option<OutputFormat>,
     /// The same as --out_format=text

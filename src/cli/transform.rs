@@ -22,7 +22,7 @@ pub(super) struct Flags {
     /// The model to read
     #[arg(long, value_name = "PATH", value_parser = flags::path())]
     in_graph: Option<PathBuf>,
-    /// The file to write: a GraphDef, which may be the one that is read, or an `.onnx`
+    /// What to write: a GraphDef, which may be the one that is read, an `.onnx`, a `.c`, or a SavedModel's folder
     #[arg(long, value_name = "PATH", value_parser = flags::path())]
     out_graph: Option<PathBuf>,
     #[command(flatten)]
@@ -63,7 +63,7 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
     let (format, export_options) = (flags.output.format(out_graph)?, flags.output.options());
     export_options.check(format)?;
     io::signals::clean_up_before_ending();
-    io::save::check_writable(out_graph)?;
+    format.check_writable(out_graph)?;
     crate::set_threads(flags.threads.unwrap_or(0).into());
     let verify_options = flags.verification.options(flags.verify)?;
     let mut recorder = Recorder::new(&flags.record, &pipeline, in_graph, out_graph)?;

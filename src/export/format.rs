@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::support::suggest::did_you_mean;
-use crate::{Error, Result};
+use crate::support::suggest::one_of;
+use crate::{Error, Result, io};
 
 /// What a graph can be saved as.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub enum OutputFormat {
     Onnx,
     /// C source, with a header and the weights beside it.
     C,
+    /// A folder for TensorFlow Serving and `tf.saved_model.load`.
+    SavedModel,
 }
 
 const NAMES: &[(&str, OutputFormat)] = &[
@@ -25,6 +27,7 @@ const NAMES: &[(&str, OutputFormat)] = &[
     ("text", OutputFormat::Text),
     ("onnx", OutputFormat::Onnx),
     ("c", OutputFormat::C),
+    ("saved_model", OutputFormat::SavedModel),
 ];
 
 impl OutputFormat {
@@ -43,6 +46,17 @@ impl OutputFormat {
         };
         Err(Error::Usage(format!("{}: {advice}", path.display())))
     }
+
+    /// Fails as writing to `path` would, before any work is spent on the content.
+    pub(crate) fn check_writable(self, path: &Path) -> Result<()> {
+        match self {
+            Self::SavedModel => io::saved_model::check_replaceable(path),
+            Self::Binary if path.is_dir() => {
+                Err(Error::file(path, "this is a folder; name a file, or give --out_format=saved_model"))
+            }
+            _ => io::save::check_writable(path),
+        }
+    }
 }
 
 /// Takes the names that `--out_format` does.
@@ -50,11 +64,6 @@ impl FromStr for OutputFormat {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (name, names) = (text.trim().to_lowercase(), NAMES.iter().map(|(name, _)| *name));
-        let found = NAMES.iter().find(|(known, _)| *known == name).map(|(_, format)| *format);
-        found.ok_or_else(|| {
-            let (all, hint) = (names.clone().collect::<Vec<_>>().join(", "), did_you_mean(&name, names));
-            Error::Usage(format!("`{text}` is not one of the formats {all}{hint}"))
-        })
+        one_of("formats", NAMES, text)
     }
 }

@@ -6,7 +6,7 @@ use super::borders::Borders;
 use super::lower::{self, Obstacle};
 use super::passes::{self, scans::Scanning};
 use crate::analysis::evident_outputs;
-use crate::graph::{Graph, Node};
+use crate::graph::{Graph, Node, Port};
 use crate::program::Program;
 use crate::support::IndexSet;
 use crate::transforms::cleanup::inline_calls::inline_all;
@@ -27,17 +27,13 @@ impl Source {
         if graph.outputs().is_empty() {
             graph.set_fetched(evident_outputs(&graph));
         }
-        let gives_values = |id| graph.output_count(id) != Some(0);
-        let outputs: Vec<_> = graph.outputs().iter().copied().filter(|port| gives_values(port.node)).collect();
+        let outputs = valued_outputs(&graph)?;
         // What these steps leave, lowering names if it matters.
         let mut inner_log = Log::default();
         strip(&mut graph, &Args::default(), &mut inner_log)?;
         let names: Vec<_> = outputs.iter().map(|&port| graph.port_name(port)).collect();
         inline_all(&mut graph, &mut inner_log)?;
         control::raise(&mut graph, &mut inner_log)?;
-        if names.is_empty() {
-            return Err(Error::Usage("no output has a value, so there is nothing to export; give --outputs".into()));
-        }
         graph.declare(&[""; 0], &names)?;
         add_unfed_placeholders(&mut graph, log);
         // Declared, so that `--verify` feeds the ranks that were worked out.
@@ -47,32 +43,56 @@ impl Source {
         Ok(Self { borders: Borders::new(&graph, options)?, graph })
     }
 
-    /// `format` is for messages.
-    pub fn lowered(&self, format: &str, log: &mut Log) -> Result<Program> {
-        self.lowered_with(format, Scanning::AllLists, log)
-    }
-
-    pub fn lowered_with(&self, format: &str, scanning: Scanning, log: &mut Log) -> Result<Program> {
+    pub fn lowered(&self, scanning: Scanning, log: &mut Log) -> Result<Program, Stop> {
         let graph = passes::dilations::dilated(&self.graph)?;
         let outcome = lower::lower(&graph, &lower::input_shapes(&graph))?;
-        let program = outcome.program.map_err(|obstacles| self.refusal(obstacles, format))?;
+        let program = outcome.program.map_err(Stop::Obstacles)?;
         tell_of_left_out(&outcome.left_out, log);
-        self.borders.applied(passes::layers::recognized(passes::scans::scanned(program, scanning)?)?)
+        Ok(self.borders.applied(passes::layers::recognized(passes::scans::scanned(program, scanning)?)?)?)
     }
 
-    /// Names each obstacle by its TensorFlow op, where a later pass knew only its own.
-    pub fn refusal(&self, obstacles: Vec<Obstacle>, format: &str) -> Error {
+    /// Names each obstacle once, and by its TensorFlow op, where a later pass knew only its own.
+    pub fn named(&self, obstacles: Vec<Obstacle>) -> Vec<Obstacle> {
         let with_op = |obstacle: Obstacle| match self.graph.find(&obstacle.name) {
             Some(id) => Obstacle { op: self.graph[id].op().to_owned(), ..obstacle },
             None => obstacle,
         };
-        let obstacles: IndexSet<_> = obstacles.into_iter().map(with_op).collect();
-        Error::Graph(lower::refusal(&self.graph, &Vec::from_iter(obstacles), format))
+        obstacles.into_iter().map(with_op).collect::<IndexSet<_>>().into_iter().collect()
+    }
+
+    /// `format` is for the message.
+    pub fn error(&self, stop: Stop, format: &str) -> Error {
+        match stop {
+            Stop::Obstacles(obstacles) => Error::Graph(lower::refusal(&self.graph, &self.named(obstacles), format)),
+            Stop::Error(error) => error,
+        }
     }
 }
 
+/// Why a back end gives no model.
+pub(super) enum Stop {
+    Obstacles(Vec<Obstacle>),
+    Error(Error),
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+/// The outputs but those that are only run, such as a `NoOp`.
+pub(super) fn valued_outputs(graph: &Graph) -> Result<Vec<Port>> {
+    let has_value = |port: &Port| graph.output_count(port.node) != Some(0);
+    let outputs: Vec<_> = graph.outputs().iter().copied().filter(has_value).collect();
+    if outputs.is_empty() {
+        return Err(Error::Usage("no output has a value, so there is nothing to export; give --outputs".into()));
+    }
+    Ok(outputs)
+}
+
 /// TensorFlow could not run the graph without these either.
-fn add_unfed_placeholders(graph: &mut Graph, log: &mut Log) {
+pub(super) fn add_unfed_placeholders(graph: &mut Graph, log: &mut Log) {
     let needed = graph.upstream(graph.outputs().iter().map(|port| port.node), |id| !graph[id].is_fed());
     let is_unfed = |node: &Node| node.is_placeholder() && !node.is_fed();
     let unfed = graph.nodes().filter(|(id, node)| needed[id.index()] && is_unfed(node));

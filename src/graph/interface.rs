@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tensorflow_protos::SignatureDef;
+
 use super::{Graph, Node, NodeId, Port};
 use crate::ops::Attr;
 use crate::support::suggest::did_you_mean;
@@ -91,6 +93,15 @@ impl Graph {
     /// Whether this is an input that the user may leave unfed.
     pub(crate) fn is_optional_input(&self, id: NodeId) -> bool {
         self.optional_inputs.contains(&id) && self[id].op() == "PlaceholderWithDefault"
+    }
+
+    /// The SavedModel's signature that the graph was loaded by, and its name.
+    pub(crate) fn signature(&self) -> Option<(&str, &SignatureDef)> {
+        self.signature.as_deref().map(|(name, signature)| (name.as_str(), signature))
+    }
+
+    pub(crate) fn set_signature(&mut self, name: &str, signature: SignatureDef) {
+        self.signature = Some(Arc::new((name.to_owned(), signature)));
     }
 
     /// Notes today's names, for [`Self::was_left_out`].

@@ -30,6 +30,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use smol_str::SmolStr;
+use tensorflow_protos::SignatureDef;
 
 pub(crate) use crate::ops::Flow;
 pub(crate) use encode::Encoded;
@@ -54,6 +55,8 @@ pub struct Graph {
     saved_names: Arc<HashSet<SmolStr>>,
     /// Inputs that need not be fed, because they stay placeholders with a default.
     optional_inputs: HashSet<NodeId>,
+    /// The signature that it was loaded by, with its name. Its tensors have the names that loading gave them.
+    signature: Option<Arc<(String, SignatureDef)>>,
     state: State,
     journal: Option<journal::Journal>,
     /// `versions`, and every other `GraphDef` field that we only carry.

@@ -1,5 +1,7 @@
 //! Writes a file whole or not at all.
 
+pub(crate) mod folder;
+
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::path::{Path, PathBuf};
@@ -11,6 +13,7 @@ use crate::{Error, Result};
 const LONGEST_WRITE: usize = 32 << 20;
 /// No system takes more pieces in one call.
 const MOST_PIECES: usize = 1024;
+const TEMPORARY_PREFIX: &str = ".graph-transforms-";
 /// Linux gives up after as many.
 const MOST_LINKS: usize = 40;
 
@@ -144,7 +147,7 @@ fn temporary_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Opened our own way, so that the umask decides the permissions as for any new file.
-    tempfile::Builder::new().prefix(".graph-transforms-").make_in(folder, |name| File::create_new(name))
+    tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder, |name| File::create_new(name))
 }
 
 fn replace(path: &Path, length: Option<usize>, write: impl FnOnce(Stoppable) -> io::Result<()>) -> io::Result<()> {

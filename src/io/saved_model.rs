@@ -1,5 +1,7 @@
 //! What surrounds a graph in a SavedModel or a `.meta` file: tags, signatures, and how its state is set up.
 
+mod write;
+
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
@@ -9,15 +11,19 @@ use tensorflow_protos::collection_def::Kind;
 use tensorflow_protos::tensor_info::Encoding;
 use tensorflow_protos::{AssetFileDef, CollectionDef, SaverDef, SignatureDef, TensorInfo};
 
+pub(crate) use self::write::{Serving, check_replaceable, is_own_file, write};
 use super::format::{self, Container};
 use super::map;
 use crate::{Error, Result};
 
+pub(crate) const DEFAULT_TAG: &str = "serve";
+pub(crate) const DEFAULT_SIGNATURE: &str = "serving_default";
 const FILE_NAMES: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
 /// Signatures that TensorFlow's loader uses for itself start with this.
 const RESERVED_SIGNATURE: &str = "__saved_model_";
 const INIT_SIGNATURE: &str = "__saved_model_init_op";
-const INIT_COLLECTIONS: [&str; 4] = ["saved_model_main_op", "legacy_init_op", "local_init_op", "table_initializer"];
+const MAIN_OP_COLLECTION: &str = "saved_model_main_op";
+const INIT_COLLECTIONS: [&str; 4] = [MAIN_OP_COLLECTION, "legacy_init_op", "local_init_op", "table_initializer"];
 const ASSET_COLLECTION: &str = "saved_model_assets";
 
 /// Whatever `--in_graph` names. A plain graph is one meta graph with nothing around it.
@@ -55,6 +61,8 @@ struct MetaInfo {
 
 #[derive(Message)]
 struct SavedModel {
+    #[prost(int64, tag = "1")]
+    schema_version: i64,
     #[prost(message, repeated, tag = "2")]
     meta_graphs: Vec<MetaGraph>,
 }
@@ -161,4 +169,16 @@ impl MetaGraph {
 /// The name of a plain tensor; none for a sparse or composite one.
 pub(crate) fn tensor_name(info: &TensorInfo) -> Option<&str> {
     if let Some(Encoding::Name(name)) = &info.encoding { Some(name) } else { None }
+}
+
+/// The name of a plain tensor, or those of a sparse or composite one's parts. Decoding has limited how deep they nest.
+pub(crate) fn tensor_names_mut(info: &mut TensorInfo) -> Vec<&mut String> {
+    match &mut info.encoding {
+        Some(Encoding::Name(name)) => vec![name],
+        Some(Encoding::CooSparse(sparse)) => {
+            vec![&mut sparse.indices_tensor_name, &mut sparse.values_tensor_name, &mut sparse.dense_shape_tensor_name]
+        }
+        Some(Encoding::CompositeTensor(whole)) => whole.components.iter_mut().flat_map(tensor_names_mut).collect(),
+        None => Vec::new(),
+    }
 }

@@ -61,7 +61,7 @@ impl Signature {
     }
 }
 
-fn parts(key: &str, info: &TensorInfo) -> Vec<SignatureTensor> {
+pub(super) fn parts(key: &str, info: &TensorInfo) -> Vec<SignatureTensor> {
     let dtype = DType::from_number(info.dtype).without_ref();
     let shape = info.tensor_shape.as_ref().map_or(Shape::UNKNOWN, Shape::from_proto);
     let part = |suffix, name: &str, dtype, shape| SignatureTensor {

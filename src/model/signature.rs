@@ -1,20 +1,20 @@
 //! Chooses a SavedModel's tags and signature, and names the graph's inputs and outputs by the signature's keys.
 
-use tensorflow_protos::SignatureDef;
+use std::collections::BTreeMap;
+
+use tensorflow_protos::{SignatureDef, TensorInfo};
 
 use super::LoadOptions;
-use super::contents::{Signature, SignatureTensor};
+use super::contents::{Signature, SignatureTensor, parts};
 use crate::analysis::{Analysis, through_identities};
 use crate::graph::{Graph, NodeId, Port};
 use crate::io::format::Container;
-use crate::io::saved_model::{MetaGraph, ModelFile};
+use crate::io::saved_model::{DEFAULT_SIGNATURE, DEFAULT_TAG, MetaGraph, ModelFile, tensor_names_mut};
 use crate::ops::Operation;
-use crate::support::{HashSet, IndexMap};
+use crate::support::{HashMap, HashSet, IndexMap};
 use crate::tensor::{Constant, DType};
 use crate::{Error, Result};
 
-const DEFAULT_TAG: &str = "serve";
-const DEFAULT_SIGNATURE: &str = "serving_default";
 const HUB_SIGNATURE: &str = "default";
 
 fn listed(choices: impl Iterator<Item = String>) -> String {
@@ -113,7 +113,7 @@ pub(super) fn apply(
         }
     }
     let mut keys_by_tensor: IndexMap<Port, Vec<&SignatureTensor>> = IndexMap::default();
-    for (tensor, port) in signature.inputs.iter().zip(input_ports) {
+    for (tensor, port) in signature.inputs.iter().zip(input_ports.iter().copied()) {
         keys_by_tensor.entry(port).or_default().push(tensor);
     }
     let (mut inputs, mut fed, mut keys) = (Vec::new(), Vec::new(), Vec::new());
@@ -142,6 +142,17 @@ pub(super) fn apply(
     }
 
     name_by_keys(graph, inputs.iter().chain(&outputs).copied(), warnings);
+    let mut renamed = stored.clone();
+    let sides = [
+        (&mut renamed.inputs, &signature.inputs, &input_ports, &inputs),
+        (&mut renamed.outputs, &signature.outputs, &output_ports, &outputs),
+    ];
+    for (infos, tensors, saved_ports, made) in sides {
+        let saved = tensors.iter().map(|tensor| &tensor.key).zip(saved_ports.iter().copied());
+        let kept = saved.filter(|(_, port)| named_nodes.contains(port));
+        rename_tensors(infos, graph, &kept.chain(made.iter().map(|&(key, id)| (key, id.port(0)))).collect());
+    }
+    graph.set_signature(name, renamed);
     let resolve = |given: &[String], keys: &[(&String, NodeId)], all: Vec<Port>| -> Vec<String> {
         let resolved =
             |name: &String| keys.iter().find(|(key, _)| names_key(name, key)).map(|&(_, id)| graph[id].name());
@@ -156,6 +167,15 @@ pub(super) fn apply(
         keys: keys.into_iter().map(|(key, port)| (key.clone(), graph.port_name(port))).collect(),
         signature_outputs: output_ports,
     })
+}
+
+/// Has a signature's keys name the tensors that now stand for them. A key that has none gets an empty name.
+fn rename_tensors(infos: &mut BTreeMap<String, TensorInfo>, graph: &Graph, ports: &HashMap<&String, Port>) {
+    for (key, info) in infos {
+        for (part, name) in parts(key, info).into_iter().zip(tensor_names_mut(info)) {
+            *name = ports.get(&part.key).map(|&port| graph.port_name(port)).unwrap_or_default();
+        }
+    }
 }
 
 fn name_by_keys<'a>(graph: &mut Graph, nodes: impl Iterator<Item = (&'a String, NodeId)>, warnings: &mut Vec<String>) {

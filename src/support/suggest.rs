@@ -32,6 +32,16 @@ pub(crate) fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item =
     }
 }
 
+/// The value that `text` names, in any case. The error lists the names, which it calls `kind`.
+pub(crate) fn one_of<T: Copy>(kind: &str, choices: &[(&str, T)], text: &str) -> crate::Result<T> {
+    let (name, names) = (text.trim().to_lowercase(), choices.iter().map(|(name, _)| *name));
+    let found = choices.iter().find(|(known, _)| *known == name).map(|(_, value)| *value);
+    found.ok_or_else(|| {
+        let (all, hint) = (names.clone().collect::<Vec<_>>().join(", "), did_you_mean(&name, names));
+        crate::Error::Usage(format!("`{text}` is not one of the {kind} {all}{hint}"))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -27,7 +27,7 @@ use self::writer::Code;
 use super::check::Sample;
 use super::lower::Obstacle;
 use super::passes::scans::Scanning;
-use super::{ExportOptions, Source, passes};
+use super::{ExportOptions, Source, Stop, passes};
 use crate::program::{Layout, Program};
 use crate::{Log, Result};
 
@@ -45,9 +45,9 @@ pub(super) struct C {
 }
 
 impl C {
-    pub fn new(source: &Source, options: &ExportOptions, log: &mut Log) -> Result<Self> {
-        let refuse = |found: Vec<Obstacle>| if found.is_empty() { Ok(()) } else { Err(source.refusal(found, "C")) };
-        let program = source.lowered_with("C", Scanning::OpenLists, log)?;
+    pub fn new(source: &Source, options: &ExportOptions, log: &mut Log) -> Result<Self, Stop> {
+        let refuse = |found: Vec<Obstacle>| if found.is_empty() { Ok(()) } else { Err(Stop::Obstacles(found)) };
+        let program = source.lowered(Scanning::OpenLists, log)?;
         refuse(obstacles::open_inputs(&program))?;
         let program = passes::layout::arranged(fixed_sizes::fixed(program)?, Layout::ChannelsLast)?;
         refuse(obstacles::all(&program))?;

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use crate::analysis::Analysis;
 use crate::graph::{Graph, NodeId, Port};
+use crate::ops::Class;
 use crate::support::IndexSet;
 use crate::tensor::DType;
 
@@ -48,15 +49,32 @@ pub(crate) fn refusal(graph: &Graph, obstacles: &[Obstacle], format: &str) -> St
     for Obstacle { name, op, reason } in obstacles {
         let _ = write!(text, "\n  node `{name}` ({op}): {reason}");
     }
-    let blocked: Vec<_> = obstacles.iter().filter_map(|obstacle| outermost_node(graph, &obstacle.name)).collect();
-    let names = |ports: Vec<Port>| ports.into_iter().map(|port| graph.port_name(port)).collect::<Vec<_>>().join(",");
-    let (inputs, outputs) = (names(cut_after(graph, &blocked)), names(cut_before(graph, &blocked)));
+    let Cuts { inputs, outputs } = Cuts::around(graph, obstacles);
     for (cut, side, ports) in [("inputs", "after", inputs), ("outputs", "before", outputs)] {
         if !ports.is_empty() {
-            let _ = write!(text, "\nto export what comes {side} that, take these {cut}: {ports}");
+            let _ = write!(text, "\nto export what comes {side} that, take these {cut}: {}", ports.join(","));
         }
     }
     text
+}
+
+/// Two ways to cut a graph so that its obstacles fall away. Either may be empty.
+pub(crate) struct Cuts {
+    /// The tensors to feed, for the part after them.
+    pub inputs: Vec<String>,
+    /// The tensors to fetch, for the part before them.
+    pub outputs: Vec<String>,
+}
+
+impl Cuts {
+    pub fn around(graph: &Graph, obstacles: &[Obstacle]) -> Self {
+        let blocked: Vec<_> = obstacles.iter().filter_map(|obstacle| outermost_node(graph, &obstacle.name)).collect();
+        let names = |cut: fn(&Graph, &[NodeId]) -> Vec<Port>| {
+            let ports = if blocked.is_empty() { Vec::new() } else { cut(graph, &blocked) };
+            ports.into_iter().map(|port| graph.port_name(port)).collect()
+        };
+        Self { inputs: names(cut_after), outputs: names(cut_before) }
+    }
 }
 
 /// The node of this name, or the call, branch or loop that it is in.
@@ -105,11 +123,16 @@ fn cut_before(graph: &Graph, blocked: &[NodeId]) -> Vec<Port> {
     for id in graph.execution_order() {
         let inputs = graph[id].inputs();
         goes[id.index()] |= inputs.clone().any(|port| goes[port.node.index()]);
-        varies[id.index()] = graph[id].is_fed() || inputs.clone().any(|port| varies[port.node.index()]);
+        let is_input = graph[id].is_fed() || graph[id].is_a(Class::NeedsFeed);
+        varies[id.index()] = is_input || inputs.clone().any(|port| varies[port.node.index()]);
         if goes[id.index()] {
             cut.extend(inputs.filter(|port| !goes[port.node.index()] && varies[port.node.index()]));
         }
     }
     cut.extend(graph.outputs().iter().filter(|port| !goes[port.node.index()]));
-    cut.into_iter().filter(|&port| !graph[port.node].is_fed() && holds_numbers(view.dtype(port))).collect()
+    cut.into_iter()
+        .filter(|&port| {
+            !graph[port.node].is_fed() && !graph[port.node].is_placeholder() && holds_numbers(view.dtype(port))
+        })
+        .collect()
 }

@@ -12,7 +12,7 @@ mod walk;
 
 use smol_str::SmolStr;
 
-pub(crate) use self::failure::{Obstacle, refusal};
+pub(crate) use self::failure::{Cuts, Obstacle, refusal};
 pub(super) use self::ranks::{input_shapes, missing_ranks};
 use self::site::Lowered;
 use self::walk::{Walker, failures_among};

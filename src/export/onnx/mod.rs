@@ -11,7 +11,8 @@ mod writer;
 use std::path::Path;
 
 use self::ops::{HIGHEST_OPSET, LOWEST_OPSET};
-use super::{ExportOptions, Source, passes};
+use super::passes::scans::Scanning;
+use super::{ExportOptions, Source, Stop, passes};
 use crate::program::{Layout, Program};
 use crate::support::limits;
 use crate::{Error, Log, Result};
@@ -29,14 +30,13 @@ pub(super) fn check_opset(opset: u32) -> Result<()> {
 }
 
 impl Onnx {
-    pub fn new(source: &Source, options: &ExportOptions, log: &mut Log) -> Result<Self> {
-        let program = source.lowered("ONNX", log)?;
+    pub fn new(source: &Source, options: &ExportOptions, log: &mut Log) -> Result<Self, Stop> {
+        let program = source.lowered(Scanning::AllLists, log)?;
         let program = passes::recurrent::recognized(program)?;
         let program = passes::layout::arranged(program, Layout::ChannelsFirst)?;
         let program = passes::layers::with_batch_norms(program)?;
         let opset = options.onnx_opset.unwrap_or_else(|| dialect::fitting_opset(&program));
-        let program =
-            dialect::for_opset(program, opset, log)?.map_err(|obstacles| source.refusal(obstacles, "ONNX"))?;
+        let program = dialect::for_opset(program, opset, log)?.map_err(Stop::Obstacles)?;
         log.note(format!("ONNX opset {opset}"));
         Ok(Self { program, opset })
     }
