@@ -19,3 +19,9 @@ pub static OPS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/ops.rs"))
 
 /// A line for each op of TensorFlow 1.15: its name, then the names of its attributes, between blanks.
 pub static OPS_1_15: &str = include_str!("../ops_1_15.txt");
+
+/// The ops that TensorFlow 2.21's converter turns into TFLite's built-in operators, between blanks.
+pub static TFLITE_OPS: &str = include_str!("../tflite_ops.txt");
+
+/// The ops that OpenCV 4.14 reads, between blanks. A line that starts with `#` is a comment.
+pub static OPENCV4_OPS: &str = include_str!("../opencv4_ops.txt");

@@ -10,7 +10,7 @@ use super::load::LoadFlags;
 use super::progress::Progress;
 use super::{console, flags};
 use crate::model::Model;
-use crate::report::{Matches, Structure, Summary};
+use crate::report::{Matches, Readiness, Structure, Summary, Target};
 use crate::{Error, Result};
 
 /// Describes a TensorFlow graph: its inputs, outputs, ops and cost, and the flags that decide its branches.
@@ -29,6 +29,9 @@ pub(super) struct Flags {
     /// Only list the nodes whose name or op matches, with their inputs and shapes
     #[arg(long, value_name = "REGEX")]
     find: Option<Regex>,
+    /// Only list the ops that `onnx`, `c`, `tflite` or `opencv4` lacks, and what helps
+    #[arg(long, conflicts_with_all = ["find", "print_structure"])]
+    target: Option<Target>,
     /// Print JSON instead of text
     #[arg(long)]
     json: bool,
@@ -53,6 +56,11 @@ pub(super) fn run(flags: Flags) -> Result<u8> {
     let path = flags::required(flags.in_graph.as_deref(), "in_graph")?;
     let _progress = Progress::start("reading the model");
     let options = flags.load.options();
+    if let Some(target) = flags.target {
+        let model = Model::load(path, &options)?;
+        model.warnings.iter().for_each(console::warning);
+        return print(&Readiness::new(&model.graph, target)?.loaded_from(path, &options), flags.json).map(|()| 0);
+    }
     let mut model = Model::load_unchecked(path, &options)?;
     model.warnings.iter().for_each(console::warning);
     if let Some(pattern) = &flags.find {

@@ -2,10 +2,12 @@
 
 mod compare;
 mod page;
+mod readiness;
 mod summary;
 mod units;
 
 pub use compare::{Change, Comparison, Difference};
 pub(crate) use page::{Page, Snapshot};
+pub use readiness::{Gap, Readiness, Target};
 pub use summary::{Flag, Flops, Summary, TensorInfo};
 pub(crate) use summary::{Matches, Structure};

@@ -38,27 +38,40 @@ pub(super) fn flags(graph: &Graph) -> Vec<Flag> {
     deciders(graph).into_iter().map(flag).collect()
 }
 
-/// It writes into the current folder, since the model's own may be read-only.
 pub(super) fn command(flags: &[Flag], path: &Path, options: &LoadOptions) -> String {
+    let transforms: Vec<_> = flags.iter().map(|flag| flag.transform.as_str()).chain([Pipeline::DEFAULT]).collect();
+    shell_command(path, options, &transforms.join(" "), "pb", &[])
+}
+
+/// It writes into the current folder, since the model's own may be read-only. `more_shapes` are `NAME=SIZES`.
+pub(in crate::report) fn shell_command(
+    path: &Path,
+    options: &LoadOptions,
+    transforms: &str,
+    extension: &str,
+    more_shapes: &[String],
+) -> String {
     // A checkpoint whose prefix is a folder has a graph that is called `.meta`.
     let stem = path.file_stem().filter(|stem| *stem != ".meta").unwrap_or("graph".as_ref());
-    let transforms: Vec<_> = flags.iter().map(|flag| flag.transform.as_str()).chain([Pipeline::DEFAULT]).collect();
     let values = [
         ("in_graph", path.display().to_string()),
-        ("out_graph", format!("{}_optimized.pb", stem.display())),
+        ("out_graph", format!("{}_optimized.{extension}", stem.display())),
         ("input_checkpoint", options.input_checkpoint.iter().map(|path| path.display().to_string()).collect()),
         ("tags", options.tags.join(",")),
         ("signature", options.signature.clone().unwrap_or_default()),
         ("inputs", options.inputs.join(",")),
         ("outputs", options.outputs.join(",")),
-        ("transforms", transforms.join(" ")),
+        ("transforms", transforms.to_owned()),
     ];
     let shapes = options.input_shapes.iter().map(|(name, shape)| {
         let sizes = shape.dims().unwrap_or_default().iter().map(|dim| dim.map_or("-1".into(), |size| size.to_string()));
         ("input_shape", format!("{name}={}", sizes.collect::<Vec<_>>().join(",")))
     });
     let is_given = |(flag, value): &(&str, String)| !value.is_empty() || (*flag == "tags" && !options.tags.is_empty());
-    let given = values.into_iter().filter(is_given).chain(shapes);
+    let given = values
+        .into_iter()
+        .filter(is_given)
+        .chain(shapes.chain(more_shapes.iter().map(|it| ("input_shape", it.clone()))));
     let mut words: Vec<_> = given.map(|(flag, value)| format!("--{flag}={}", quoted(&value))).collect();
     for (switch, is_on) in [("--moving_averages", options.moving_averages), ("--expose_state", options.expose_state)] {
         if is_on {
