@@ -25,7 +25,7 @@ const MOST_WORK_EACH: u64 = 1 << 22;
 /// than weights are still worked out.
 const MOST_WORK: u64 = 1 << 25;
 /// Fewer elements than this are a setting or a shape, not weights.
-const FEWEST_WEIGHTS: usize = 256;
+pub(crate) const FEWEST_WEIGHTS: usize = 256;
 /// A node may have a million outputs that nothing reads. Once facts are held for this many, such nodes get none.
 const MOST_UNREAD_OUTPUTS: usize = 1 << 17;
 /// No ordinary op leaves more outputs unread.

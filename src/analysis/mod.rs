@@ -16,7 +16,7 @@ use std::ops::Deref;
 
 pub(crate) use deciders::{Decider, FlagKind, deciders};
 pub(crate) use evident::{evident_inputs, evident_outputs};
-pub(crate) use facts::{ARGUMENT_SHAPE, unpacks_weights};
+pub(crate) use facts::{ARGUMENT_SHAPE, FEWEST_WEIGHTS, unpacks_weights};
 pub(crate) use places::{Effects, Place};
 pub(crate) use saver::{Restore, RestoreOps, assignment, restored_keys, through_identities};
 pub(crate) use scope::Scope;

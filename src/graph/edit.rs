@@ -73,6 +73,13 @@ impl Graph {
         node.operation = operation;
     }
 
+    /// Drops debug and type annotations, for a node whose types have changed.
+    pub(crate) fn remove_annotations(&mut self, id: NodeId) {
+        if let Some(extras) = &mut self.node_mut(id).extras {
+            extras.other_fields.retain(|field| !super::decode::is_annotation(field));
+        }
+    }
+
     pub(crate) fn set_device(&mut self, id: NodeId, device: &str) {
         if self[id].device() != device {
             self.node_mut(id).extras_mut().device = device.into();

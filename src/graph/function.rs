@@ -255,6 +255,21 @@ impl Function {
         self.control_results.iter().map(|&(_, id)| id)
     }
 
+    /// Removes the control results that do nothing and wait for nothing. Says whether there were any.
+    pub fn remove_empty_control_results(&mut self) -> bool {
+        let is_empty = |id: NodeId| self.body[id].op() == "NoOp" && self.body[id].control_count() == 0;
+        let (empty, others): (Vec<_>, Vec<_>) = self.control_results.iter().cloned().partition(|&(_, id)| is_empty(id));
+        if empty.is_empty() {
+            return false;
+        }
+        self.signature.control_output = others.iter().map(|(name, _)| name.clone()).collect();
+        let roots: Vec<_> = self.results.iter().chain(others.iter().map(|(_, id)| id)).map(|id| id.port(0)).collect();
+        self.control_results = others;
+        self.body_mut().set_fetched(roots);
+        self.body.remove_orphans(empty.into_iter().map(|(_, id)| id));
+        true
+    }
+
     /// Whether the caller fills in attributes (`$T`).
     pub fn is_template(&self) -> bool {
         !self.signature.attr.is_empty()

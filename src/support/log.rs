@@ -39,6 +39,11 @@ impl Log {
         self.kept.entry((subject, reason.to_owned())).or_insert_with(|| (0, node.to_owned())).0 += 1;
     }
 
+    /// Drops the reasons that `is_noise` picks by their subject and text.
+    pub(crate) fn forget_kept(&mut self, is_noise: impl Fn(&str, &str) -> bool) {
+        self.kept.retain(|(subject, reason), _| !is_noise(subject, reason));
+    }
+
     pub(crate) fn count(&mut self, pass: &'static str, work: Work) {
         let total = self.passes.entry(pass).or_default();
         total.rewrites += work.rewrites;
@@ -76,8 +81,9 @@ impl Log {
 
     /// Why candidates were left, a line for each reason.
     pub fn kept(&self) -> Vec<String> {
-        let line = |((subject, reason), (count, first)): (&(&str, String), &(usize, String))| {
-            format!("{count} {subject} kept: {reason} (first: `{first}`)")
+        let line = |((subject, reason), (count, first)): (&(&str, String), &(usize, String))| match count {
+            1 => format!("{subject} kept: {reason} (only `{first}`)"),
+            _ => format!("{count} {subject} kept: {reason} (first: `{first}`)"),
         };
         self.kept.iter().map(line).collect()
     }

@@ -7,6 +7,7 @@ pub(crate) mod log;
 pub(crate) mod parallel;
 pub(crate) mod suggest;
 pub(crate) mod wire;
+pub(crate) mod words;
 
 /// Iteration order depends on a random seed: never let it reach an output.
 pub(crate) use foldhash::{HashMap, HashSet};

@@ -89,6 +89,11 @@ impl DType {
         matches!(self, Self::HALF | Self::BFLOAT16 | Self::FLOAT | Self::DOUBLE)
     }
 
+    /// Whether this is `half` or `bfloat16`.
+    pub(crate) fn is_half_width(self) -> bool {
+        matches!(self, Self::HALF | Self::BFLOAT16)
+    }
+
     /// Whether this is a plain integer type, not a quantized one.
     pub fn is_integer(self) -> bool {
         self.is_unsigned() || matches!(self, Self::INT8 | Self::INT16 | Self::INT32 | Self::INT64)

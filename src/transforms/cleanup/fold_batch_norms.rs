@@ -1,4 +1,7 @@
-//! Batch norm in any spelling is a scale and a shift per channel, and so is absorbed by the layer before it.
+//! Batch norm in any spelling is a scale and a shift per channel, and so is absorbed by a layer next to it.
+
+mod forward;
+mod mixed_precision;
 
 use smallvec::SmallVec;
 
@@ -12,13 +15,15 @@ use crate::transforms::Transform;
 use crate::transforms::shared::affine::Affine;
 use crate::transforms::shared::copies::{CopyAllowance, shared_at};
 use crate::transforms::shared::joining::{Operand, join};
-use crate::transforms::shared::linear_layer::{Grouping, LinearLayer, with_addend, with_bias};
+use crate::transforms::shared::linear_layer::{Grouping, LinearLayer, NOT_CONSTANT, with_addend, with_bias};
 
 pub(super) const UNFUSED: Transform = Transform::new(
     "fold_batch_norms",
     "Folds multiplies, divides, adds and subtracts by a constant per channel into the convolution or matrix product \
-     before them, leaving at most one BiasAdd. Constants that would lose precision when joined stay apart.",
-    |graph, _, log| apply_rules(graph, &[unfused_rule()], log),
+     before them, leaving at most one BiasAdd, also through the casts of mixed precision. A batch norm after an \
+     activation folds into the product or unpadded convolution after it. Constants that would lose precision when \
+     joined stay apart.",
+    |graph, _, log| apply_rules(graph, &unfused_rules(), log),
 );
 
 pub(super) const FUSED: Transform = Transform::new(
@@ -40,12 +45,43 @@ pub(super) fn fused_rule() -> Rule<'static> {
     Rule::new("batch norms", Pattern::class(Class::BatchNorm), move |view, found| fold(view, found.root(), &copies))
 }
 
-pub(super) fn unfused_rule() -> Rule<'static> {
+pub(super) fn unfused_rules() -> [Rule<'static>; 3] {
+    [arithmetic_rule(), mixed_precision::rule(), forward::rule()]
+}
+
+fn arithmetic_rule() -> Rule<'static> {
     let copies = CopyAllowance::default();
     Rule::new("scales and shifts", Pattern::class(Class::ScalesOrShifts), move |view, found| {
         is_worth_folding(view, &view[found.root()]).or_skip()?;
-        fold(view, found.root(), &copies)
+        let outcome = fold(view, found.root(), &copies);
+        outcome.map_err(|skip| if is_worth_telling(view, found.root(), &skip) { skip } else { Skip::SILENTLY })
     })
+}
+
+/// Activations, attention and layer norms scale and shift too, and nobody expects those to fold.
+fn is_worth_telling(view: View, id: NodeId, skip: &Skip) -> bool {
+    if [SHARED_OUTPUT, NOT_CONSTANT].into_iter().any(|reason| *skip == Skip::because(reason)) {
+        return Affine::of(view, id).is_ok_and(|(_, affine)| affine.scales() && affine.trailing.is_some());
+    }
+    *skip != Skip::because(NO_LAYER)
+}
+
+/// A quick look at whether a tensor may be a scale or a shift of another, and has one reader.
+fn is_affine_step(view: View, port: Port) -> bool {
+    let is_affine = |node: &Node| node.is_a(Class::ScalesOrShifts) || node.is_a(Class::BatchNorm);
+    view.producer(port).is_some_and(is_affine) && view.is_single_use(port.node)
+}
+
+/// `result` as a function of an earlier tensor, through one step or more that nothing else needs.
+fn scales_and_shifts_before(view: View, result: Port) -> Result<(Port, Affine), Skip> {
+    let step = |port: Port| if is_affine_step(view, port) { Affine::of(view, port.node).ok() } else { None };
+    let (mut x, mut affine) = step(result).or_skip()?;
+    let dtype = view.dtype(result).or_skip()?;
+    for _ in 1..LONGEST_PATH {
+        let Some((earlier, inner)) = step(x) else { break };
+        (x, affine) = (earlier, join(&affine, &inner, dtype, Operand::LayerOutput)?);
+    }
+    Ok((x, affine))
 }
 
 /// A quick look: most arithmetic has nothing to do with a layer, and most biases are where they should be.

@@ -8,7 +8,7 @@ use crate::graph::{Graph, Node, NodeId};
 use crate::ops::{Class, Fact, Purity};
 use crate::pattern::{Match, NewNode, OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
 use crate::support::{HashSet, limits};
-use crate::tensor::{Constant, Tensor};
+use crate::tensor::{Constant, DType, Tensor};
 use crate::transforms::shared::copies::{CopyAllowance, folding_copies};
 use crate::transforms::shared::tables::keep_initializers;
 use crate::transforms::{Args, Kind, Param, Transform};
@@ -177,6 +177,8 @@ impl<'a> Folding<'a> {
     ) -> Result<Vec<Constant>, Skip> {
         let operation = node.operation();
         if !operation.has_kernel() {
+            // No constant could hold a list or another such object.
+            outputs.iter().all(|fact| fact.dtype != Some(DType::VARIANT)).or_skip()?;
             self.lacking_kernels.borrow_mut().insert(node.op().to_owned());
             return Err(Skip::because(format!("there is no kernel for {}", node.op())));
         }
@@ -256,7 +258,7 @@ fn constant_target(view: View, found: &Match) -> Result<Rewrite, Skip> {
     let unknown = dims.iter().filter(|dim| dim.is_none()).count();
     Skip::unless(
         unknown == 0 || (unknown == 1 && !dims.contains(&Some(0))),
-        "more than one size is only known at run time",
+        "more than one size is only known at run time; set_input_shape may settle them",
     )?;
     let sizes: Vec<_> = dims.iter().map(|dim| dim.map_or(-1, |size| size as i64)).collect();
     let sizes = Tensor::from_i64s(view.dtype(target).or_skip()?, &[sizes.len()], &sizes)?;

@@ -20,7 +20,7 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     "Every safe clean-up, until none is left: strip_unused_nodes, repair_frozen_graph, inline_partitionedcall, \
      fold_switches, remove_pass_through, fold_constants, remove_dropout, both batch norm folds, simplify_arithmetic, \
      simplify_shapes and merge_duplicate_nodes. It also removes loops that run once or never, and tells lists their \
-     sizes. Quantized weights stay quantized, and no flag's value is guessed.",
+     sizes. Quantized and compressed weights stay so, and no flag's value is guessed.",
     run,
 );
 
@@ -40,12 +40,19 @@ fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
     counted(STRIP, graph, log, |graph, _| graph.retain_needed([]));
     lowering::drop_hints(graph, log)?;
     folding.report(log);
+    log.forget_kept(is_bookkeeping);
     if graph.inputs().is_empty() {
         log.note(format!("no --inputs given; taking {}", graph.list_ports(&evident_inputs(graph))));
     }
     fold_switches::warn_of_live_flags(graph, log);
     remove_dropout::warn_of_live_rates(graph, log);
     Ok(())
+}
+
+/// Every graph with a loop or an effect keeps such nodes, and the user can do nothing about them.
+fn is_bookkeeping(subject: &str, reason: &str) -> bool {
+    subject == "list reads"
+        || ["control edges", "pivot"].iter().any(|word| subject.contains(word) || reason.contains(word))
 }
 
 /// Applies the rules and merges duplicates, in turns, until neither finds anything.
@@ -98,7 +105,7 @@ fn rules<'a>(folding: &'a Folding) -> Vec<Rule<'a>> {
     rules.extend(pass("fold_constants", folding.rules()));
     rules.extend(pass("remove_dropout", [remove_dropout::rule()]));
     rules.extend(pass("fold_old_batch_norms", [fold_batch_norms::fused_rule()]));
-    rules.extend(pass("fold_batch_norms", [fold_batch_norms::unfused_rule()]));
+    rules.extend(pass("fold_batch_norms", fold_batch_norms::unfused_rules()));
     rules.extend(pass("simplify_arithmetic", simplify_arithmetic::rules()));
     rules.extend(pass("lists", control::list_rules()));
     rules.extend(pass("simplify_shapes", simplify_shapes::rules()));

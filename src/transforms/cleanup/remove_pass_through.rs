@@ -31,12 +31,12 @@ pub(crate) fn remove_placement(graph: &mut Graph) {
 
 pub(crate) fn rules() -> [Rule<'static>; 5] {
     [
-        Rule::new("nodes with control edges", Pattern::any(), |view, found| {
-            (view[found.root()].control_count() > 0).or_skip()?;
-            Ok(Rewrite::drop_idle_controls(found.root()))
-        }),
+        idle_controls(),
         Rule::new("pass-through nodes", Pattern::op_that(is_pass_through), |view, found| {
-            Ok(Rewrite::forward_each(found.root(), view[found.root()].inputs().map(|input| Some(input.into()))))
+            let node = &view[found.root()];
+            // It holds the name of an output, or of a function's effect.
+            (!node.is_pinned() || !(node.is_a(Class::Identity) || node.op() == "NoOp")).or_skip()?;
+            Ok(Rewrite::forward_each(found.root(), node.inputs().map(|input| Some(input.into()))))
         }),
         Rule::new(
             "pass-through nodes",
@@ -46,6 +46,13 @@ pub(crate) fn rules() -> [Rule<'static>; 5] {
         Rule::new("assertions", Pattern::op("Assert"), assertion_holds),
         Rule::new("assertions", Pattern::op("EnsureShape").inputs([Pattern::any().capture("x")]), shape_holds),
     ]
+}
+
+pub(crate) fn idle_controls() -> Rule<'static> {
+    Rule::new("nodes with control edges", Pattern::any(), |view, found| {
+        (view[found.root()].control_count() > 0).or_skip()?;
+        Ok(Rewrite::drop_idle_controls(found.root()))
+    })
 }
 
 /// An `Identity` that stays for its name can do the work of the node before it.
@@ -59,7 +66,10 @@ fn take_over(view: View, found: &Match) -> Result<Rewrite, Skip> {
 
 fn assertion_holds(view: View, found: &Match) -> Result<Rewrite, Skip> {
     let condition = view[found.root()].input(0).and_then(|condition| view.constant(condition));
-    let holds = condition.or_keep("the condition is only known at run time")?.to_tensor()?.item::<bool>()?;
+    let holds = condition
+        .or_keep("the condition is only known at run time; remove_asserts removes it")?
+        .to_tensor()?
+        .item::<bool>()?;
     Skip::unless(holds, "the condition never holds")?;
     Ok(Rewrite::forward_each(found.root(), []))
 }

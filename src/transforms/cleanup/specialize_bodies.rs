@@ -18,7 +18,7 @@ const LONGEST_SETTING: usize = 8;
 const LONGEST_PATH: usize = 6;
 
 /// Runs `pass`, and again for as long as that leaves something new to tell a function.
-pub(super) fn with_specialized_bodies(
+pub(in crate::transforms) fn with_specialized_bodies(
     graph: &mut Graph,
     log: &mut Log,
     pass: impl Fn(&mut Graph, &mut Log) -> Result<()>,

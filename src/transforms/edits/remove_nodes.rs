@@ -2,6 +2,7 @@ use crate::graph::Graph;
 use crate::ops::{Flow, Operation};
 use crate::pattern::{OrSkip, Pattern, Rewrite, Rule, Skip, apply_rules};
 use crate::support::HashSet;
+use crate::support::words::plural;
 use crate::transforms::cleanup::fold_constants::clear_output_shapes;
 use crate::transforms::cleanup::fold_switches;
 use crate::transforms::cleanup::remove_pass_through::is_pass_through;
@@ -11,7 +12,8 @@ use crate::{Log, Result};
 pub(super) const TRANSFORM: Transform = Transform::new(
     "remove_nodes",
     "Removes nodes of the given ops, whose readers then read their first input. For Switch and Merge it does what \
-     fold_switches does. Inputs, outputs and the pivots that a cond or loop needs stay.",
+     fold_switches does; for Assert, see remove_asserts. \
+     Inputs, outputs and the pivots that a cond or loop needs stay.",
     run,
 )
 .with_params(&[
@@ -28,16 +30,20 @@ fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
         let left = graph.nodes().filter(|(_, node)| fold_switches::is_switch_or_merge(node)).count();
         if !fold_switches::warn_of_live_flags(graph, log) && left > 0 {
             log.warn(format!(
-                "{left} Switch and Merge nodes stay: they belong to loops, or to conds that the data decides"
+                "Switch and Merge stay in loops and in conds that the data decides: {}",
+                plural(left, "node")
             ));
         }
+    }
+    if ops.contains("Assert") && graph.with_bodies().flat_map(Graph::nodes).any(|(_, node)| node.op() == "Assert") {
+        log.warn("an Assert has no value to pass on, so remove_nodes leaves it; use remove_asserts");
     }
     if ops.is_empty() {
         return Ok(());
     }
     let rule = Rule::new("nodes", Pattern::any(), |view, found| {
         let node = &view[found.root()];
-        ops.contains(node.op()).or_skip()?;
+        (ops.contains(node.op()) && node.op() != "Assert").or_skip()?;
         Skip::unless(!node.is_pinned(), "it is one of the inputs or outputs")?;
         Skip::unless(node.flow().is_none(), "a loop needs it")?;
         if node.op() == "NoOp" {

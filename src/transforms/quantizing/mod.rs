@@ -1,5 +1,6 @@
 //! Smaller weights and eight-bit ops.
 
+mod compress_weights;
 mod freeze_requantization_ranges;
 mod quantize_nodes;
 mod quantize_weights;
@@ -11,6 +12,7 @@ pub(super) const GROUP: Group = Group {
     title: "Smaller weights and eight-bit ops",
     about: "These trade precision for size.",
     transforms: &[
+        compress_weights::TRANSFORM,
         quantize_weights::TRANSFORM,
         round_weights::TRANSFORM,
         quantize_nodes::TRANSFORM,

@@ -9,7 +9,8 @@ use crate::{Log, Result};
 pub(super) const TRANSFORM: Transform = Transform::new(
     "quantize_weights",
     "Stores large float constants in eight bits, each behind a Dequantize, which makes the file about a quarter of \
-     its size and changes results a little. Tensors with NaN or infinity stay. Fold batch norms first.",
+     its size and changes results a little. Tensors with NaN or infinity stay. Fold batch norms first. \
+     compress_weights is more exact.",
     run,
 )
 .with_params(&[Param::new("minimum_size", Kind::Count, "Leave tensors that have fewer values.").default("1024")]);
@@ -59,7 +60,7 @@ pub(super) fn dequantize_op() -> Operation {
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     let (minimum_size, mut tally) = (args.get("minimum_size")?, Tally::default());
     graph.edit_with_bodies(|body| {
-        let converted = tally.convert(body, minimum_size, log, EightBit::of)?;
+        let converted = tally.convert(body, minimum_size, log, |_, weights| EightBit::of(weights))?;
         let mut editor = Editor::new(body);
         for (id, weights) in converted {
             let name = editor.graph[id].name().to_owned();
@@ -90,7 +91,7 @@ mod tests {
             y = Dequantize(y_quantized_const, y_quantized_min, y_quantized_max) mode="MIN_FIRST""#;
         assert_rewrites(ALL, "y = float[4] {-55, 0, 1.75, 200}", after);
         let (_, log) = run(ALL, "y = float[4] {-55, 0, 1.75, 200}");
-        assert_eq!(log.notes(), ["1 tensor(s) in eight bits, 12 bytes saved; the largest error is 2.500e-1, in `y`"]);
+        assert_eq!(log.notes(), ["1 tensor in eight bits, 12 bytes saved; the largest error is 2.500e-1, in `y`"]);
     }
 
     #[test]

@@ -32,7 +32,7 @@ fn round(weights: &Weights, steps: NonZeroU32) -> Result<(impl Fn(f32) -> f32 + 
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     let (steps, mut tally) = (args.get("num_steps")?, Tally::default());
     graph.edit_with_bodies(|body| {
-        for (id, rounding) in tally.convert(body, MINIMUM_SIZE, log, |weights| round(weights, steps))? {
+        for (id, rounding) in tally.convert(body, MINIMUM_SIZE, log, |_, weights| round(weights, steps))? {
             if let Some(value) = body[id].constant() {
                 body.operation_mut(id).attrs_mut().set("value", value.mapped(rounding)?);
             }

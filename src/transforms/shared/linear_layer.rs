@@ -7,6 +7,7 @@ use crate::ops::{Attr, Class, channels_first};
 use crate::pattern::{NewNode, OrSkip, Skip, Value, View};
 use crate::tensor::{Constant, DType, Tensor};
 
+pub(crate) const NOT_CONSTANT: &str = "the layer's weights are not constant";
 /// Every such layer takes its weights here.
 const WEIGHTS_INPUT: usize = 1;
 /// Up to this many `float` weights are always checked against the type's range.
@@ -34,7 +35,7 @@ impl<'a> LinearLayer<'a> {
     pub fn giving(view: View<'a>, output: Port) -> Result<Self, Skip> {
         let node = view.producer(output).or_skip()?;
         let weights = node.input(WEIGHTS_INPUT).or_skip()?;
-        let sizes = view.shape(weights).sizes().or_keep("the layer's weights are not constant")?;
+        let sizes = view.shape(weights).sizes().or_keep(NOT_CONSTANT)?;
         let [.., before_last, last] = sizes[..] else { return Err(Skip::SILENTLY) };
         let is_transposed =
             ["transpose_b", "adj_y"].iter().any(|name| node.attr(name).and_then(Attr::bool) == Some(true));
@@ -63,7 +64,7 @@ impl<'a> LinearLayer<'a> {
     pub fn scaled(&self, view: View, affine: &Affine, dtype: DType) -> Result<NewNode, Skip> {
         let mut inputs: Vec<Value> = self.node.inputs().map(Value::from).collect();
         if affine.scales() {
-            let weights = view.constant(self.weights).or_keep("the layer's weights are not constant")?;
+            let weights = view.constant(self.weights).or_keep(NOT_CONSTANT)?;
             Skip::unless(weights.dtype() == dtype, "the layer's weights have another type than its output")?;
             self.check_range(&weights, &affine.scale)?;
             let scaled = weights.scaled(&affine.scale, self.run)?;

@@ -1,9 +1,10 @@
-//! What `quantize_weights` and `round_weights` share: finding the weights, and mapping their values in parallel.
+//! What the transforms that shrink weights share: finding the weights, and mapping their values in parallel.
 
 use rayon::prelude::*;
 
 use crate::graph::{Graph, NodeId};
 use crate::pattern::Skip;
+use crate::support::words::plural;
 use crate::support::{interrupt, parallel};
 use crate::tensor::{Constant, DType, Element, Tensor};
 use crate::{Log, Result};
@@ -50,6 +51,15 @@ impl<'a> Weights<'a> {
         Skip::unless(min.is_finite() && max.is_finite(), "they hold NaN or infinity")?;
         Skip::unless((4.0 * min.abs().max(max)).is_finite(), "rounding could make their largest values infinite")?;
         Ok(Self { values, dims, min, max })
+    }
+
+    pub fn dims(&self) -> &[usize] {
+        self.dims
+    }
+
+    /// The values along the last axis, for each place on the others.
+    pub fn rows(&self) -> impl Iterator<Item = &[Stored]> {
+        self.values.chunks(self.dims.last().copied().unwrap_or(1))
     }
 
     /// `encode` gives what to store for a value, and the value that this stands for. Also returns the largest error.
@@ -102,7 +112,7 @@ impl Tally {
         graph: &Graph,
         minimum_size: usize,
         log: &mut Log,
-        convert: impl Fn(&Weights) -> Result<(T, f32), Skip> + Sync,
+        convert: impl Fn(NodeId, &Weights) -> Result<(T, f32), Skip> + Sync,
     ) -> Result<Vec<(NodeId, T)>> {
         let constants = graph.nodes().filter_map(|(id, node)| Some((id, node.constant()?)));
         let is_large = |value: &Constant| value.dtype() == DType::FLOAT && value.len() >= minimum_size.max(1);
@@ -110,12 +120,12 @@ impl Tally {
         if constants.is_empty() {
             return Ok(Vec::new());
         }
-        let attempt = |(_, value): &(NodeId, Constant)| {
+        let attempt = |(id, value): &(NodeId, Constant)| {
             Skip::unless(
                 value.stored_len() > value.len(),
                 "they repeat one value, and so take little room as they are",
             )?;
-            with_weights(value, &convert)
+            with_weights(value, |weights| convert(*id, weights))
         };
         let outcomes: Vec<_> = parallel::install(|| constants.par_iter().with_max_len(1).map(attempt).collect());
         interrupt::check()?;
@@ -138,7 +148,8 @@ impl Tally {
     pub fn report(&self, summary: &str, log: &mut Log) {
         if self.tensors > 0 {
             let (error, name) = &self.largest_error;
-            log.note(format!("{} tensor(s) {summary}; the largest error is {error:.3e}, in `{name}`", self.tensors));
+            let tensors = plural(self.tensors, "tensor");
+            log.note(format!("{tensors} {summary}; the largest error is {error:.3e}, in `{name}`"));
         }
     }
 }

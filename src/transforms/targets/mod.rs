@@ -1,9 +1,12 @@
 //! Rewrites that one kind of consumer needs, and that the default clean-up therefore leaves out.
 
+mod convert_to_float32;
+mod remove_asserts;
+
 use super::Group;
 
 pub(super) const GROUP: Group = Group {
     title: "For a target",
     about: "Rewrites for a runtime or a converter that lacks an op, a type or a layout.",
-    transforms: &[],
+    transforms: &[convert_to_float32::TRANSFORM, remove_asserts::TRANSFORM],
 };

@@ -50,7 +50,7 @@ pub(super) fn constant_chain() -> Rule<'static> {
 }
 
 fn join_chain(view: View, found: &Match) -> Result<Rewrite, Skip> {
-    let dtype = view.dtype(found.root().into()).or_skip()?;
+    let dtype = view.dtype(found.root().into()).filter(|dtype| dtype.is_float()).or_skip()?;
     Skip::unless(matches!(dtype, DType::FLOAT | DType::DOUBLE), "joining would round differently in this type")?;
     let (mut x, mut affine) = Affine::of(view, found.root())?;
     let mut is_modern = view[found.root()].op() == "AddV2";
