@@ -280,6 +280,7 @@ impl Facts {
             && inferred.iter().any(|fact| fact.value().is_none())
             && inferred.iter().all(|fact| is_small(fact) && fact.dtype != Some(DType::VARIANT))
             && operation.has_kernel()
+            && !operation.is_a(Class::SeededDraw)
             && !unpacks_weights(operation, inputs.first()?.value()?);
         if !is_due {
             return None;

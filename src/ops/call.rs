@@ -15,6 +15,10 @@ pub(crate) type ShapeRule = fn(&Inference) -> Option<Vec<Fact>>;
 /// batch first.
 pub(crate) type CostRule = fn(&Inference, &[Fact]) -> Option<Vec<Size>>;
 
+/// From the facts of the inputs and outputs, numbers whose product counts the steps of a kernel that does more than
+/// pass over each tensor once.
+pub(crate) type StepRule = fn(&Inference, &[Fact]) -> Option<Vec<usize>>;
+
 /// What we know an op to be and to do.
 pub(crate) struct Semantics {
     pub op: &'static str,
@@ -22,6 +26,7 @@ pub(crate) struct Semantics {
     pub kernel: Option<Kernel>,
     pub classes: Classes,
     pub cost: Option<CostRule>,
+    pub steps: Option<StepRule>,
 }
 
 impl Semantics {
@@ -30,7 +35,7 @@ impl Semantics {
     }
 
     pub const fn shape_only(op: &'static str, shape: ShapeRule) -> Self {
-        Self { op, shape, kernel: None, classes: Classes::NONE, cost: None }
+        Self { op, shape, kernel: None, classes: Classes::NONE, cost: None, steps: None }
     }
 
     /// An op with neither a shape rule nor a kernel.
@@ -44,6 +49,10 @@ impl Semantics {
 
     pub const fn costs(self, cost: CostRule) -> Self {
         Self { cost: Some(cost), ..self }
+    }
+
+    pub const fn steps(self, steps: StepRule) -> Self {
+        Self { steps: Some(steps), ..self }
     }
 }
 

@@ -25,6 +25,8 @@ pub(crate) enum Class {
     ShapedByInput,
     /// Draws from `[0, 1)`.
     UniformNoise,
+    /// Random numbers, or the key for them, that follow from a seed. XLA gets others from the same seed.
+    SeededDraw,
 
     /// Adds two inputs that broadcast.
     Adds,

@@ -180,6 +180,11 @@ pub(crate) fn concat(parts: &[&Tensor], axis: usize) -> TensorResult<Tensor> {
     })
 }
 
+/// A tensor that holds the position of each of its elements, to see where an op moves them.
+pub(super) fn numbered(dims: &[usize]) -> TensorResult<Tensor> {
+    Tensor::new(dims, (0..checked_len(DType::INT64, dims)? as i64).collect())
+}
+
 /// A tensor of zeros, `false` or empty strings.
 pub(crate) fn zeros(dtype: DType, dims: &[usize]) -> TensorResult<Tensor> {
     broadcast_to(&dispatch!(dtype, T in any => Tensor::scalar(T::default()).with_dtype(dtype))?, dims)

@@ -2,7 +2,7 @@
 //!
 //! Such a rule gives `None` wherever TensorFlow would refuse the inputs, and a whole shape when it knows them all.
 
-use super::{Call, Fact, Inference, Known, Size, Sizes};
+use super::{Attr, Call, Fact, Inference, Known, ShapeRule, Size, Sizes};
 use crate::tensor::{DType, Dim, Shape, Tensor, TensorResult, checked_len};
 
 /// An op with one output, from its rule, `fn(&Inference) -> Option<Sizes>` (or `Shape`), and its kernel, which is also given the
@@ -23,7 +23,7 @@ pub(super) fn require(condition: bool) -> Option<()> {
 }
 
 /// An index that counts from the end when it is negative.
-pub(super) fn wrap_index(index: i64, len: usize) -> Option<usize> {
+pub(crate) fn wrap_index(index: i64, len: usize) -> Option<usize> {
     let from_start = if index < 0 { index.checked_add_unsigned(len as u64)? } else { index };
     usize::try_from(from_start).ok().filter(|&index| index < len)
 }
@@ -62,7 +62,28 @@ pub(super) fn same_shape(node: &Inference) -> Option<Sizes> {
     Some(node.sizes(0))
 }
 
+/// The rule of an op whose first two inputs and result have one shape.
+pub(super) fn shared_shape(node: &Inference) -> Option<Sizes> {
+    node.sizes(0).merge(&node.sizes(1))
+}
+
+pub(super) fn scalar_fact() -> Fact {
+    Fact::shaped(Shape::known(&[]))
+}
+
+/// Reads an attribute that counts something, and is at least 1.
+pub(super) fn positive(attr: &Attr) -> Option<usize> {
+    attr.int().filter(|count| (1..=i32::MAX.into()).contains(count)).map(|count| count as usize)
+}
+
 impl Inference<'_> {
+    /// The sizes of an input that must have this rank.
+    pub(super) fn ranked<const RANK: usize>(&self, input: usize) -> Option<[Size; RANK]> {
+        self.require_rank(input, RANK)?;
+        let sizes = self.sizes(input);
+        Some(std::array::from_fn(|axis| sizes.size(axis)))
+    }
+
     pub(super) fn output<S: Into<Sizes>>(&self, rule: fn(&Inference) -> Option<S>) -> Option<Fact> {
         Some(Fact::sized(rule(self)?.into()))
     }
@@ -161,6 +182,17 @@ impl Call<'_> {
         let dims = self.checked(|node| rule(node)?.into().shape().sizes())?;
         checked_len(DType::UINT8, &dims)?;
         Ok(vec![kernel(self, &dims)?])
+    }
+
+    /// The sizes of each output, by a rule that gives them all once it knows the inputs.
+    pub(super) fn output_dims(&self, rule: ShapeRule) -> TensorResult<Vec<Vec<usize>>> {
+        self.checked(|node| rule(node)?.iter().map(|fact| fact.shape.sizes()).collect())
+    }
+
+    /// The value of an input that must be a scalar.
+    pub(super) fn number(&self, input: usize) -> TensorResult<f64> {
+        self.valid(require(self.inputs[input].rank() == 0))?;
+        Ok(self.inputs[input].to_f64s()?[0])
     }
 
     /// The axis that an input names, among `rank`.

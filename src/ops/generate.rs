@@ -23,14 +23,6 @@ pub(super) const OPS: &[Semantics] = &[
     Semantics::shape_only("RandomStandardNormal", shaped_by_input).is(&[ShapedByInput]),
     Semantics::shape_only("RandomUniform", shaped_by_input).is(&[ShapedByInput, UniformNoise]),
     Semantics::shape_only("RandomUniformInt", shaped_by_input).is(&[ShapedByInput]),
-    Semantics::shape_only("StatelessRandomNormal", shaped_by_input).is(&[ShapedByInput]),
-    Semantics::shape_only("StatelessRandomNormalV2", shaped_by_input).is(&[ShapedByInput]),
-    Semantics::shape_only("StatelessRandomUniform", shaped_by_input).is(&[ShapedByInput, UniformNoise]),
-    Semantics::shape_only("StatelessRandomUniformInt", shaped_by_input).is(&[ShapedByInput]),
-    Semantics::shape_only("StatelessRandomUniformIntV2", shaped_by_input).is(&[ShapedByInput]),
-    Semantics::shape_only("StatelessRandomUniformV2", shaped_by_input).is(&[ShapedByInput, UniformNoise]),
-    Semantics::shape_only("StatelessTruncatedNormal", shaped_by_input).is(&[ShapedByInput]),
-    Semantics::shape_only("StatelessTruncatedNormalV2", shaped_by_input).is(&[ShapedByInput]),
     Semantics::shape_only("TruncatedNormal", shaped_by_input).is(&[ShapedByInput]),
     Semantics::shape_only("RandomGamma", samples_of_each),
     Semantics::shape_only("RandomPoissonV2", samples_of_each),
@@ -44,7 +36,7 @@ pub(super) const OPS: &[Semantics] = &[
     Semantics::shape_only("OptionalGetValue", declared_shapes),
 ];
 
-fn shaped_by_input(node: &Inference) -> Option<Vec<Fact>> {
+pub(super) fn shaped_by_input(node: &Inference) -> Option<Vec<Fact>> {
     Some(vec![node.output(|node| node.spelt_sizes(0))?])
 }
 

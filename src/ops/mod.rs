@@ -26,17 +26,22 @@ mod sizes;
 mod state;
 mod work;
 
+pub(crate) mod audio;
 mod binary;
 mod blocks;
 pub(crate) mod cast;
+mod counts;
 mod diagonal;
+mod fourier;
 mod gather;
 mod generate;
 mod join;
 mod lists;
 mod logic;
+mod matrices;
 mod nn;
 mod pad;
+mod random;
 mod reduce;
 mod reorder;
 mod scatter;
@@ -65,24 +70,40 @@ pub(crate) use state::{Impact, LOWERING_HINT};
 
 /// Every op that we know more of than its signature, by family.
 const FAMILIES: &[&[Semantics]] = &[
+    audio::OPS,
     binary::OPS,
     blocks::OPS,
     cast::OPS,
     control::OPS,
+    counts::OPS,
     diagonal::OPS,
+    fourier::OPS,
     gather::OPS,
     generate::OPS,
     join::OPS,
     lists::OPS,
     logic::OPS,
+    matrices::OPS,
+    nn::classes::OPS,
+    nn::colour::OPS,
     nn::conv::OPS,
-    nn::detect::OPS,
+    nn::crop::OPS,
+    nn::decode::OPS,
+    nn::eight_bit::OPS,
+    nn::gradients::conv::OPS,
+    nn::gradients::layers::OPS,
+    nn::gradients::pool::OPS,
     nn::matmul::OPS,
     nn::normalize::OPS,
+    nn::patches::OPS,
     nn::pool::OPS,
     nn::quantize::OPS,
+    nn::resample::OPS,
     nn::resize::OPS,
+    nn::suppress::OPS,
+    nn::warp::OPS,
     pad::OPS,
+    random::OPS,
     reduce::OPS,
     reorder::OPS,
     scatter::OPS,

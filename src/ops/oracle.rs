@@ -18,7 +18,7 @@ use crate::tensor::{Constant, DType, Tensor, checked_len};
 
 /// Only running these tells the size of their output.
 const SIZED_BY_DATA: &[&str] =
-    &["DynamicPartition", "ListDiff", "NonMaxSuppression", "Unique", "UniqueWithCounts", "Where"];
+    &["CTC", "DecodeWav", "DynamicPartition", "ListDiff", "NonMaxSuppression", "Unique", "UniqueWithCounts", "Where"];
 const ODD_INTEGERS: &[i64] =
     &[0, 1, 2, 3, 7, -1, -2, -5, i32::MAX as i64, i32::MIN as i64, 1 << 40, i64::MAX, i64::MIN];
 const ODD_FLOATS: &[f64] = &[0.0, -1.0, 1e-30, 1e30, -1e30, f64::INFINITY, f64::NAN];

@@ -1,6 +1,7 @@
 //! Ops that find elements: the greatest, the true ones, the distinct ones.
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
 use super::broadcast::map;
 use super::cast::{cast, is_complex};
@@ -13,11 +14,15 @@ use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len};
 pub(super) const OPS: &[Semantics] = &[
     single!("ArgMax", extreme_shape, |call, dims| extreme(call, dims, |key| key)),
     single!("ArgMin", extreme_shape, |call, dims| extreme(call, dims, |key| !key)),
+    Semantics::new("TopK", top_facts, top),
     Semantics::new("TopKV2", top_facts, top),
+    single!("NthElement", nth_shape, nth),
     Semantics::new("Where", |node| Some(vec![Fact::shaped(Shape::new([None, node.shape(0).rank()]))]), coordinates),
     Semantics::new("ListDiff", |_| Some(vec![some_vector(); 2]), difference),
     Semantics::new("Unique", unique_facts, |call| Ok(unique(call)?[..2].to_vec())),
     Semantics::new("UniqueWithCounts", unique_facts, unique),
+    Semantics::new("UniqueV2", unique_slices_facts, |call| Ok(unique_slices(call)?[..2].to_vec())),
+    Semantics::new("UniqueWithCountsV2", unique_slices_facts, unique_slices),
     single!("LowerBound", places_shape, |call, dims| places(call, dims, |entry, value| entry < value)),
     single!("UpperBound", places_shape, |call, dims| places(call, dims, |entry, value| entry <= value)),
     single!("Bucketize", same_shape, bucketize),
@@ -74,7 +79,8 @@ fn extreme(call: &Call, dims: &[usize], score: fn(u64) -> u64) -> TensorResult<T
 }
 
 fn top_shape(node: &Inference) -> Option<Sizes> {
-    let (count, axes) = (node.scalar_size(1)?, node.axes(0)?);
+    let count = if node.inputs.len() == 1 { to_size(Size::of(node.op.attr("k")?.int()?)) } else { node.scalar_size(1) };
+    let (count, axes) = (count?, node.axes(0)?);
     let (size, rows) = axes.split_last()?;
     to_size(size - &count).map(|_| Sizes::joined(&[rows, &[count]]))
 }
@@ -99,6 +105,23 @@ fn top(call: &Call) -> TensorResult<Vec<Tensor>> {
     let columns: Vec<_> = positions.iter().map(|position| position % size).collect();
     let dtype = call.op.attr("index_type").and_then(Attr::dtype).unwrap_or(DType::INT32);
     Ok(vec![elements_at(input, &dims, &positions)?, index_tensor(dtype, &dims, &columns)?])
+}
+
+fn nth_shape(node: &Inference) -> Option<Sizes> {
+    let axes = node.axes(0)?;
+    let (size, rows) = axes.split_last()?;
+    to_size(&(size - &node.scalar_size(1)?) - &Size::ONE).map(|_| Sizes::joined(&[rows]))
+}
+
+fn nth(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
+    let (input, wanted) = (&call.inputs[0], call.inputs[1].to_i64()? as usize);
+    let size = input.dims()[dims.len()];
+    let wanted = if call.op.required("reverse", Attr::bool)? { size - 1 - wanted } else { wanted };
+    let keys = keys(input)?;
+    ensure!(!keys.contains(&None), "the place of NaN in the order is undefined");
+    let mut positions: Vec<_> = (0..keys.len()).collect();
+    let found = positions.chunks_mut(size).map(|row| *row.select_nth_unstable_by_key(wanted, |&at| keys[at]).1);
+    elements_at(input, dims, &found.collect::<Vec<_>>())
 }
 
 fn coordinates(call: &Call) -> TensorResult<Vec<Tensor>> {
@@ -129,22 +152,55 @@ fn unique_facts(node: &Inference) -> Option<Vec<Fact>> {
     Some(vec![some_vector(), Fact::shaped(Shape::new([node.shape(0).dim(0)])), some_vector()])
 }
 
-/// The distinct values, which of them each element is, and how often each occurs. Every NaN is distinct.
 fn unique(call: &Call) -> TensorResult<Vec<Tensor>> {
+    call.valid(require(call.inputs[0].rank() == 1))?;
+    unique_along(call, 0)
+}
+
+/// The axis that input 1 names. It may name none for a vector.
+fn unique_axis(node: &Inference) -> Option<usize> {
+    node.require_rank(1, 1)?;
+    match (node.inputs[1].ints()?.as_slice(), node.shape(0).rank()?) {
+        ([], 1) => Some(0),
+        (&[axis], rank) => wrap_index(axis, rank),
+        _ => None,
+    }
+}
+
+fn unique_slices_facts(node: &Inference) -> Option<Vec<Fact>> {
+    let (axis, mut axes) = (unique_axis(node)?, node.axes(0)?);
+    let slices = std::mem::take(&mut axes[axis]);
+    Some(vec![Fact::sized(Sizes::new(axes)), Fact::sized(Sizes::new([slices])), some_vector()])
+}
+
+fn unique_slices(call: &Call) -> TensorResult<Vec<Tensor>> {
+    unique_along(call, call.checked(unique_axis)?)
+}
+
+/// The distinct slices, which of them each slice is, and how often each occurs. Every NaN is distinct.
+fn unique_along(call: &Call, axis: usize) -> TensorResult<Vec<Tensor>> {
     let (input, dtype) = (&call.inputs[0], call.op.required("out_idx", Attr::dtype)?);
-    call.valid(require(input.rank() == 1))?;
+    let ((outer, size, inner), keys) = (around(input.dims(), axis), keys(input)?);
+    ensure!(size == 0 || !input.is_empty(), "the slices are empty");
+    let position = |slice: usize, element: usize| (element / inner * size + slice) * inner + element % inner;
     let (mut seen, mut groups) = (IndexMap::default(), Vec::new());
-    for (position, key) in keys(input)?.into_iter().enumerate() {
-        let entry = seen.entry(key.ok_or(position));
+    for slice in 0..size {
+        let key: Option<SmallVec<[u64; 1]>> = (0..outer * inner).map(|at| keys[position(slice, at)]).collect();
+        let entry = seen.entry(key.ok_or(slice));
         groups.push(entry.index());
-        entry.or_insert((position, 0)).1 += 1;
+        entry.or_insert((slice, 0)).1 += 1;
     }
     let (firsts, counts): (Vec<usize>, Vec<usize>) = seen.into_values().unzip();
-    let dims = [firsts.len()];
+    let mut dims = input.dims().to_vec();
+    dims[axis] = firsts.len();
+    let source = |index: usize| {
+        let (line, within) = (index / inner, index % inner);
+        (0, position(firsts[line % firsts.len()], line / firsts.len() * inner + within))
+    };
     Ok(vec![
-        elements_at(input, &dims, &firsts)?,
-        index_tensor(dtype, input.dims(), &groups)?,
-        index_tensor(dtype, &dims, &counts)?,
+        pick(&[input], &dims, &source)?,
+        index_tensor(dtype, &[size], &groups)?,
+        index_tensor(dtype, &[counts.len()], &counts)?,
     ])
 }
 

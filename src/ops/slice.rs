@@ -1,10 +1,11 @@
-//! `Slice` and `StridedSlice`.
+//! `Slice` and `StridedSlice`, and the ops that write to a strided slice.
 
 use super::Class::{MayAlias, Rearranges};
-use super::copy::{strided, strides};
-use super::declare::{require, size_or_open, to_size, wrap_index};
+use super::broadcast::broadcast_dims;
+use super::copy::{broadcast_to, numbered, pick, strided, strides, zeros};
+use super::declare::{require, same_shape, size_or_open, to_size, wrap_index};
 use super::{Call, Inference, Semantics, Size, Sizes};
-use crate::tensor::{Tensor, TensorResult};
+use crate::tensor::{DType, Tensor, TensorResult, checked_len};
 
 pub(super) const OPS: &[Semantics] = &[
     single!("Slice", |node| shape(&box_cuts(node)?), |call, dims| cut(call, box_cuts, dims), carries 0..1)
@@ -16,6 +17,11 @@ pub(super) const OPS: &[Semantics] = &[
         carries 0..1
     )
     .is(&[Rearranges, MayAlias]),
+    single!("TensorStridedSliceUpdate", same_shape, |call, _| overwrite(call, &call.inputs[0], true)),
+    single!("StridedSliceGrad", |node| node.spelt_sizes(0), |call, dims| {
+        checked_len(DType::INT64, dims)?;
+        overwrite(call, &zeros(call.inputs[4].dtype(), dims)?, false)
+    }),
 ];
 
 /// The masks of `StridedSlice` have this many bits.
@@ -61,6 +67,29 @@ fn cut(call: &Call, rule: fn(&Inference) -> Option<Vec<Cut>>, dims: &[usize]) ->
         steps.extend(step.map(|step| step * stride));
     }
     strided(input, dims, first, &steps)
+}
+
+/// `base` with input 4 written over the slice that inputs 1 to 3 describe.
+fn overwrite(call: &Call, base: &Tensor, broadcasts: bool) -> TensorResult<Tensor> {
+    let inputs = [&[numbered(base.dims())?], &call.inputs[1..4]].concat();
+    let slicing = Call { op: call.op, inputs: &inputs };
+    let dims = slicing.checked(|node| shape(&strided_cuts(node)?)?.shape().sizes())?;
+    let (targets, given) = (cut(&slicing, strided_cuts, &dims)?, &call.inputs[4]);
+    ensure!(broadcasts || given.dims() == dims, "the slice has the shape {dims:?}, not {:?}", given.dims());
+    if targets.is_empty() {
+        return Ok(base.clone());
+    }
+    // As in NumPy, leading axes of size 1 do not count.
+    let leading = given.dims().iter().take_while(|&&size| size == 1).count();
+    let given = given.reshaped(&given.dims()[leading..])?;
+    let fits = broadcast_dims(given.dims(), &dims)? == dims;
+    ensure!(fits, "{:?} does not broadcast to the slice's shape {dims:?}", given.dims());
+    let mut sources = vec![None; base.len()];
+    for (index, &target) in targets.values::<i64>()?.iter().enumerate() {
+        sources[target as usize] = Some(index);
+    }
+    let source = |position: usize| sources[position].map_or((0, position), |index| (1, index));
+    pick(&[base, &broadcast_to(&given, &dims)?], base.dims(), &source)
 }
 
 fn box_cuts(node: &Inference) -> Option<Vec<Cut>> {

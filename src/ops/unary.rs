@@ -42,8 +42,8 @@ pub(super) const CONJUGATE: Unary = UNDEFINED.complex(|z| z.conj());
 pub(super) const SQRT: Unary = floats!(|x| x.sqrt()).complex(Complex64::sqrt);
 const RECIPROCAL: Unary = floats!(|x| 1.0 / x).complex(Complex64::finv);
 const ROUND: Unary = floats!(|x| x.round_ties_even());
-const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
-const SELU_SCALE_ALPHA: f64 = 1.758_099_340_847_376_8;
+pub(super) const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
+pub(super) const SELU_SCALE_ALPHA: f64 = 1.758_099_340_847_376_8;
 
 pub(super) const OPS: &[Semantics] = &[
     unary!("Abs", floats!(|x| x.abs()).integer(i128::abs)),

@@ -25,7 +25,7 @@ _cases = tf.compat.v1.GraphDef()
 _scratch = tf.Graph()
 with _scratch.as_default():
     # An old version lets the graph hold ops that have since been retired.
-    tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 8}))
+    tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 6}))
 
 
 def floats(*shape: int, low: float = -3.0, high: float = 3.0, dtype: Any = np.float32) -> np.ndarray:

@@ -20,6 +20,7 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("Conv3DBackpropInputV2", transposed_shape, transposed)
         .is(&[TransposedConvolution])
         .costs(flops::transposed),
+    single!("Conv", general_shape, general).costs(flops::convolution),
     Semantics::new("FusedPadConv2D", fused_shape, fused).costs(flops::convolution),
     Semantics::new("FusedResizeAndPadConv2D", fused_shape, fused).costs(flops::convolution),
 ];
@@ -212,6 +213,40 @@ fn transposed(call: &Call) -> TensorResult<Vec<Tensor>> {
         window.write(source.dtype(), &dims, image)
     });
     Ok(vec![result?])
+}
+
+/// The `Conv2D` or `Conv3D` that a `Conv` is once its batch has a single axis, and how many axes that batch has.
+fn plain_convolution(general: &Operation) -> Option<(Operation, usize)> {
+    let channels_first = match general.attr("data_format")?.string()? {
+        "CHANNELS_FIRST" => true,
+        "CHANNELS_LAST" => false,
+        _ => return None,
+    };
+    let (name, formats) = match general.attr("strides")?.ints()?.len() {
+        4 => ("Conv2D", ["NHWC", "NCHW"]),
+        5 => ("Conv3D", ["NDHWC", "NCDHW"]),
+        _ => return None,
+    };
+    let format = formats[usize::from(channels_first)];
+    let mut plain = Operation::with_attrs(name, general.attrs().clone()).with("data_format", format);
+    if general.attr("dilations")?.ints()?.is_empty() {
+        plain.attrs_mut().remove("dilations");
+    }
+    Some((plain, general.attr("batch_dims")?.int()?.try_into().ok()?))
+}
+
+fn general_shape(node: &Inference) -> Option<Sizes> {
+    let ((plain, batch_rank), axes) = (plain_convolution(node.op)?, node.axes(0)?);
+    let (batch, image) = axes.split_at_checked(batch_rank)?;
+    let result = output_shape(&plain, &Sizes::joined(&[&[Size::UNKNOWN], image]), node.shape(1))?.pop()?.sizes();
+    Some(Sizes::joined(&[batch, &result.axes()?[1..]]))
+}
+
+fn general(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
+    let (plain, batch_rank) = call.valid(plain_convolution(call.op))?;
+    let (batch, image) = call.inputs[0].dims().split_at(batch_rank);
+    let images = call.inputs[0].reshaped(&[&[batch.iter().product()], image].concat())?;
+    convolve(&plain, &images, &call.inputs[1])?[0].reshaped(dims)
 }
 
 fn resize_step(fused: &Operation) -> TensorResult<Operation> {

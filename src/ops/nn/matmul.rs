@@ -12,6 +12,8 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("BatchMatMul", product_shape, product).is(&[MatrixProduct]).costs(flops::product),
     Semantics::new("BatchMatMulV2", product_shape, product).is(&[MatrixProduct]).costs(flops::product),
     Semantics::new("BatchMatMulV3", product_shape, product).is(&[MatrixProduct]).costs(flops::product),
+    // Its operands are dense, and only expected to hold many zeros.
+    Semantics::new("SparseMatMul", product_shape, product).costs(flops::product),
     Semantics::new("Einsum", product_shape, product).costs(flops::product),
 ];
 
@@ -19,7 +21,7 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
 pub(super) fn contraction(op: &Operation, shapes: &[Sizes]) -> TensorResult<Contraction> {
     let (batch, flags) = match op.name() {
         "Einsum" => return Contraction::new(op.required("equation", Attr::string)?, shapes),
-        "MatMul" => ("", ["transpose_a", "transpose_b"]),
+        "MatMul" | "SparseMatMul" => ("", ["transpose_a", "transpose_b"]),
         _ => ("...", ["adj_x", "adj_y"]),
     };
     let left = if op.required(flags[0], Attr::bool)? { "ki" } else { "ik" };
@@ -39,7 +41,7 @@ fn product(call: &Call) -> TensorResult<Vec<Tensor>> {
         let same_batch = left.dims()[..left.rank() - 2] == right.dims()[..right.rank() - 2];
         ensure!(same_batch, "the batches of {} and {} differ", left.shape(), right.shape());
     }
-    let dtype = call.op.attr("Tout").and_then(Attr::dtype).unwrap_or(call.inputs[0].dtype());
+    let dtype = call.op.plain_output_dtype(0).unwrap_or(call.inputs[0].dtype());
     let complex = is_complex(dtype);
     let conjugate = ["adj_x", "adj_y"].map(|flag| complex && call.op.attr(flag).and_then(Attr::bool) == Some(true));
     Ok(vec![widened!(dtype, T in number => contraction.evaluate::<T>(call.inputs, conjugate, dtype))?])

@@ -19,7 +19,7 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("LogSoftmax", per_channel_shape, softmax),
 ];
 
-fn channel_axis(op: &Operation, rank: usize) -> TensorResult<usize> {
+pub(super) fn channel_axis(op: &Operation, rank: usize) -> TensorResult<usize> {
     ensure!(rank >= 2, "expected a rank of at least 2, found {rank}");
     Ok(if channels_first(op)? { 1 } else { rank - 1 })
 }
@@ -56,7 +56,7 @@ impl Channels {
         Ok(Self { count: tensor.dims()[axis], run: tensor.dims()[axis + 1..].iter().product() })
     }
 
-    fn of(call: &Call) -> TensorResult<Self> {
+    pub fn of(call: &Call) -> TensorResult<Self> {
         Self::along(&call.inputs[0], channel_axis(call.op, call.inputs[0].rank())?)
     }
 
@@ -79,6 +79,11 @@ impl Channels {
             }
         }
         result
+    }
+
+    /// The channel of the value at this position.
+    pub fn at(self, position: usize) -> usize {
+        position / self.run % self.count
     }
 
     /// The mean of `term(channel, value)` in each channel.
@@ -122,7 +127,11 @@ fn fused_batch_norm(call: &Call) -> TensorResult<Vec<Tensor>> {
     if !call.op.required("is_training", Attr::bool)? {
         let output = normalized(input, channels, [&scale, &offset, &vector(3)?, &vector(4)?], epsilon)?;
         let reported = |index| if input.is_empty() { Ok(vec![f32::NAN; channels.count]) } else { vector(index) };
-        return Ok(vec![output, Tensor::vector(reported(3)?), Tensor::vector(reported(4)?)]);
+        let statistics = [Tensor::vector(reported(3)?), Tensor::vector(reported(4)?)];
+        // The reserved outputs repeat the statistics. The last means nothing, but the gradient op has an edge from it.
+        let mut outputs = [&[output][..], &statistics, &statistics, &[Tensor::scalar(0_f32)]].concat();
+        outputs.truncate(call.op.output_count().unwrap_or(3));
+        return Ok(outputs);
     }
 
     let mean = channels.means(&values, |_, value| value);

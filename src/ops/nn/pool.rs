@@ -1,20 +1,23 @@
 //! Maximum and average pooling over the spatial axes.
 
 use super::wide::{Wide, fill_blocks};
-use super::window::{Padding, Window};
+use super::window::{Padding, Sweep, Window};
+use crate::ops::copy::pick;
+use crate::ops::declare::index_tensor;
 use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics};
-use crate::tensor::{Tensor, TensorResult};
+use crate::tensor::{DType, Tensor, TensorResult, checked_len};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("MaxPool", pooled_shape, max_pool),
     Semantics::new("MaxPoolV2", pooled_shape, max_pool),
     Semantics::new("MaxPool3D", pooled_shape, max_pool),
+    Semantics::new("MaxPoolWithArgmax", |node| Some(vec![pooled_shape(node)?.pop()?; 2]), max_pool_with_places),
     Semantics::new("AvgPool", pooled_shape, average_pool),
     Semantics::new("AvgPool3D", pooled_shape, average_pool),
 ];
 
 /// The window and its sizes. `lists` has `ksize` and `strides` for the op that takes them as inputs.
-fn window(op: &Operation, lists: &[Vec<i64>]) -> TensorResult<(Window, Vec<usize>)> {
+pub(super) fn window(op: &Operation, lists: &[Vec<i64>]) -> TensorResult<(Window, Vec<usize>)> {
     let (window, sizes) = match lists {
         [sizes, strides] => (Window::with_strides(op, strides)?, sizes.clone()),
         _ => (Window::of(op)?, op.required("ksize", Attr::ints)?),
@@ -72,6 +75,35 @@ fn max_pool(call: &Call) -> TensorResult<Vec<Tensor>> {
 /// A number wins over NaN, as on a CPU.
 fn larger<T: PartialOrd>(one: T, other: T) -> T {
     if other > one || one.partial_cmp(&one).is_none() { other } else { one }
+}
+
+/// For each of `count` results, the position of the first of the largest values in its window. The channels are last.
+pub(super) fn winners(sweep: &Sweep, values: &[f64], channels: usize, count: usize) -> TensorResult<Vec<usize>> {
+    let winner = |result: usize| {
+        let mut best = None;
+        sweep.for_each_tap(result / channels, |_, source| {
+            let position = source * channels + result % channels;
+            if best.is_none_or(|best: usize| values[best] < values[position]) {
+                best = Some(position);
+            }
+        });
+        let Some(best) = best else { fail!("there is only padding to pool") };
+        Ok(best)
+    };
+    (0..count).map(winner).collect()
+}
+
+fn max_pool_with_places(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let (image, (window, taps)) = (&call.inputs[0], window(call.op, &[])?);
+    let sweep = window.sweep(image.dims(), &taps)?;
+    let (batch, channels) = (image.dims()[0], image.dims()[image.rank() - 1]);
+    let dims = window.output_dims(&sweep, batch, channels);
+    let mut places = winners(&sweep, &f64::read(image)?, channels, checked_len(DType::INT64, &dims)?)?;
+    let largest = pick(&[image], &dims, &|result| (0, places[result]))?;
+    if !call.op.required("include_batch_in_index", Attr::bool)? {
+        places.iter_mut().for_each(|place| *place %= image.len() / batch);
+    }
+    Ok(vec![largest, index_tensor(call.op.required("Targmax", Attr::dtype)?, &dims, &places)?])
 }
 
 fn average_pool(call: &Call) -> TensorResult<Vec<Tensor>> {

@@ -1,6 +1,8 @@
 //! Quantizing, dequantizing, and the fake quantization of training. The arithmetic is in `f32` and in TensorFlow's
 //! order, since a last bit can move a value to the next level.
 
+use num_traits::{AsPrimitive, Float};
+
 use super::normalize::Channels;
 use super::wide::Wide;
 use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics};
@@ -10,6 +12,10 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("FakeQuantWithMinMaxArgs", input_shape, fake_quant),
     Semantics::new("FakeQuantWithMinMaxVars", input_shape, fake_quant),
     Semantics::new("FakeQuantWithMinMaxVarsPerChannel", input_shape, fake_quant),
+    Semantics::new("QuantizeAndDequantize", input_shape, round_trip),
+    Semantics::new("QuantizeAndDequantizeV2", input_shape, round_trip),
+    Semantics::new("QuantizeAndDequantizeV3", input_shape, round_trip),
+    Semantics::new("QuantizeAndDequantizeV4", input_shape, round_trip),
     Semantics::new("Dequantize", input_shape, dequantize),
     Semantics::new("QuantizeV2", input_shape, quantize),
 ];
@@ -28,7 +34,7 @@ fn ranges(call: &Call, axis: Option<usize>) -> TensorResult<(Channels, Vec<(f32,
 }
 
 /// Unlike `f32::clamp`, this takes any bounds. NaN stays.
-fn clamp(value: f32, low: f32, high: f32) -> f32 {
+pub(super) fn clamp<T: PartialOrd>(value: T, low: T, high: T) -> T {
     let value = if value > high { high } else { value };
     if value < low { low } else { value }
 }
@@ -64,6 +70,82 @@ fn fake_quant(call: &Call) -> TensorResult<Vec<Tensor>> {
     };
     let roundings: Vec<_> = ranges.into_iter().map(rounding).collect();
     Ok(vec![Tensor::new(input.dims(), channels.map(input.values()?, &roundings, |value, round| round(value)))?])
+}
+
+fn round_trip(call: &Call) -> TensorResult<Vec<Tensor>> {
+    Ok(vec![match call.inputs[0].dtype() {
+        DType::FLOAT => rounded_to_levels::<f32>(call)?,
+        DType::DOUBLE => rounded_to_levels::<f64>(call)?,
+        dtype => fail!("{dtype} values are not supported here"),
+    }])
+}
+
+/// The lowest and the highest level of a `QuantizeAndDequantize` op.
+fn end_levels(call: &Call) -> TensorResult<[f64; 2]> {
+    let bits = if call.inputs.len() == 4 { call.number(3)? as i64 } else { call.op.required("num_bits", Attr::int)? };
+    ensure!((1..62).contains(&bits), "there cannot be {bits} bits");
+    let count = (1_i64 << bits) as f64;
+    if !call.op.required("signed_input", Attr::bool)? {
+        return Ok([0.0, count - 1.0]);
+    }
+    let is_narrow = call.op.attr("narrow_range").and_then(Attr::bool) == Some(true);
+    Ok([f64::from(is_narrow) - count / 2.0, count / 2.0 - 1.0])
+}
+
+/// The range of each channel, as a `QuantizeAndDequantize` op is given it.
+fn given_ranges<T: Wide + Float>(call: &Call, channels: Channels) -> TensorResult<Vec<(T, T)>> {
+    let bounds = |input: usize, name: &str| match call.inputs.get(input) {
+        Some(bounds) => channels.read::<T>(&bounds.reshaped(&[bounds.len()])?),
+        None => channels.read::<T>(&Tensor::vector(vec![call.op.required(name, Attr::float)?])),
+    };
+    let ranges: Vec<_> = bounds(1, "input_min")?.into_iter().zip(bounds(2, "input_max")?).collect();
+    ensure!(ranges.iter().all(|(min, max)| min <= max), "a maximum is below its minimum");
+    Ok(ranges)
+}
+
+fn rounded_to_levels<T: Wide + Float>(call: &Call) -> TensorResult<Tensor>
+where
+    f64: AsPrimitive<T>,
+{
+    let (input, is_given) = (&call.inputs[0], call.op.required("range_given", Attr::bool)?);
+    let channels = match call.op.attr("axis").and_then(Attr::int) {
+        None | Some(-1) => Channels::ONE,
+        Some(axis) => Channels::along(input, call.valid(axis.try_into().ok())?)?,
+    };
+    let (values, [lowest, highest]) = (T::read(input)?, end_levels(call)?.map(AsPrimitive::<T>::as_));
+    let ranges = if is_given {
+        given_ranges(call, channels)?
+    } else {
+        let mut ranges = vec![(T::infinity(), T::neg_infinity()); channels.count.min(values.len())];
+        for (position, &value) in values.iter().enumerate() {
+            let range = &mut ranges[channels.at(position)];
+            *range = (range.0.min(value), range.1.max(value));
+        }
+        ranges
+    };
+    let ties_go_up = call.op.attr("round_mode").and_then(Attr::string) == Some("HALF_UP");
+    let half: T = 0.5.as_();
+    let round = |value: T| match value - value.floor() {
+        fraction if fraction != half => value.round(),
+        _ if ties_go_up => value.ceil(),
+        _ => (value * half).round() / half,
+    };
+
+    // One end of the range decides the step, and the other moves out to its last level.
+    let rounding = |(min, max): (T, T)| {
+        let per_unit = |level: T, bound: T| if level * bound > T::zero() { level / bound } else { T::max_value() };
+        let (from_min, from_max) = (per_unit(lowest, min), per_unit(highest, max));
+        if from_min < from_max {
+            [min, highest * (min / lowest), from_min, min / lowest]
+        } else {
+            [lowest * (max / highest), max, from_max, max / highest]
+        }
+    };
+    let roundings: Vec<_> = ranges.into_iter().map(rounding).collect();
+    let rounded = channels.map(&values, &roundings, |value, &[min, max, per_unit, step]| {
+        round(if is_given { clamp(value, min, max) } else { value } * per_unit) * step
+    });
+    T::write(input.dtype(), input.dims(), rounded)
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -2,7 +2,7 @@
 
 use super::wide::Wide;
 use crate::ops::declare::to_size;
-use crate::ops::{Attr, Call, Fact, Inference, Semantics, Size, Sizes};
+use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics, Size, Sizes};
 use crate::tensor::{DType, Tensor, TensorResult, checked_len};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
@@ -24,13 +24,13 @@ pub(super) fn new_size(size: &Tensor) -> TensorResult<(usize, usize)> {
     Ok((height as usize, width as usize))
 }
 
-fn resized_shape(node: &Inference) -> Option<Vec<Fact>> {
+pub(super) fn resized_shape(node: &Inference) -> Option<Vec<Fact>> {
     let [height, width] = new_dims(&node.inputs[1]);
     Some(vec![Fact::sized(Sizes::new([node.sizes(0).size(0), height, width, node.sizes(0).size(3)]))])
 }
 
 /// The pixels on both sides of a place, and how far the place is from the first.
-type Neighbours = (usize, usize, f32);
+pub(super) type Neighbours = (usize, usize, f32);
 
 /// The value between four pixels, which `read` gives by row and column.
 pub(super) fn interpolate(read: impl Fn(usize, usize) -> f32, rows: Neighbours, columns: Neighbours) -> f32 {
@@ -41,16 +41,24 @@ pub(super) fn interpolate(read: impl Fn(usize, usize) -> f32, rows: Neighbours, 
 
 /// How places along one axis of the result map to the image.
 #[derive(Clone, Copy)]
-struct Axis {
-    input: usize,
-    output: usize,
+pub(super) struct Axis {
+    pub input: usize,
+    pub output: usize,
     align_corners: bool,
     half_pixel_centers: bool,
 }
 
 impl Axis {
+    /// Neither size is 0.
+    pub fn new(op: &Operation, input: usize, output: usize) -> TensorResult<Self> {
+        let align_corners = op.required("align_corners", Attr::bool)?;
+        let half_pixel_centers = op.attr("half_pixel_centers").and_then(Attr::bool) == Some(true);
+        ensure!(!(align_corners && half_pixel_centers), "`align_corners` and `half_pixel_centers` exclude each other");
+        Ok(Self { input, output, align_corners, half_pixel_centers })
+    }
+
     /// The distance from the image's edge.
-    fn scaled(self, place: usize) -> f32 {
+    pub fn scaled(self, place: usize) -> f32 {
         let ends = usize::from(self.align_corners && self.output > 1);
         let scale = (self.input - ends) as f32 / (self.output - ends) as f32;
         (place as f32 + if self.half_pixel_centers { 0.5 } else { 0.0 }) * scale
@@ -65,17 +73,17 @@ impl Axis {
         (place as usize).min(self.input - 1)
     }
 
-    fn nearest(self, place: usize) -> usize {
+    pub fn nearest(self, place: usize) -> usize {
         self.clamp(if self.align_corners { self.scaled(place).round() } else { self.scaled(place) })
     }
 
-    fn linear(self, place: usize) -> Neighbours {
+    pub fn linear(self, place: usize) -> Neighbours {
         let source = self.source(place);
         (self.clamp(source.floor()), self.clamp(source.ceil()), source - source.floor())
     }
 
     /// The four neighbours with their weights.
-    fn cubic(self, place: usize) -> [(usize, f32); 4] {
+    pub fn cubic(self, place: usize) -> [(usize, f32); 4] {
         /// TensorFlow looks the weights up in a table of this many steps.
         const STEPS: f32 = 1024.0;
         let source = self.source(place);
@@ -94,7 +102,7 @@ impl Axis {
     }
 }
 
-struct Resize {
+pub(super) struct Resize {
     batch: usize,
     rows: Axis,
     columns: Axis,
@@ -102,27 +110,24 @@ struct Resize {
 }
 
 impl Resize {
-    fn of(call: &Call, result: DType) -> TensorResult<Self> {
+    pub fn of(call: &Call, result: DType) -> TensorResult<Self> {
         let (image, size) = (&call.inputs[0], &call.inputs[1]);
         let &[batch, height @ (1..), width @ (1..), channels @ (1..)] = image.dims() else {
             fail!("expected images of rank 4 that are not empty, found {:?}", image.dims())
         };
         let (new_height, new_width) = new_size(size)?;
-        let align_corners = call.op.required("align_corners", Attr::bool)?;
-        let half_pixel_centers = call.op.required("half_pixel_centers", Attr::bool)?;
-        ensure!(!(align_corners && half_pixel_centers), "`align_corners` and `half_pixel_centers` exclude each other");
-        let axis = |input, output| Axis { input, output, align_corners, half_pixel_centers };
-        let resize = Self { batch, rows: axis(height, new_height), columns: axis(width, new_width), channels };
+        let (rows, columns) = (Axis::new(call.op, height, new_height)?, Axis::new(call.op, width, new_width)?);
+        let resize = Self { batch, rows, columns, channels };
         checked_len(result, &resize.dims())?;
         Ok(resize)
     }
 
-    fn dims(&self) -> [usize; 4] {
+    pub fn dims(&self) -> [usize; 4] {
         [self.batch, self.rows.output, self.columns.output, self.channels]
     }
 
     /// Builds the result from `value(the image's values from this channel on, row's taps, column's taps)`.
-    fn sample<T, U, Taps>(
+    pub fn sample<T, U, Taps>(
         &self,
         images: &[T],
         taps: impl Fn(Axis, usize) -> Taps,
@@ -139,7 +144,7 @@ impl Resize {
         result
     }
 
-    fn offset(&self, row: usize, column: usize) -> usize {
+    pub fn offset(&self, row: usize, column: usize) -> usize {
         (row * self.columns.input + column) * self.channels
     }
 }

@@ -41,7 +41,7 @@ macro_rules! widened {
     }};
 }
 
-pub(super) trait Wide: LinalgScalar + Pod + Send + Sync {
+pub(in crate::ops) trait Wide: LinalgScalar + Pod + Send + Sync {
     /// The element type with the same bits.
     type Stored: Element + Pod;
 

@@ -18,8 +18,8 @@ use budget::Budget;
 pub(super) const TRANSFORM: Transform = Transform::new(
     "fold_constants",
     "Replaces whatever follows from constants and known shapes with its value, and drops what the outputs do not \
-     need. It never folds through a stateful or random op or through anything that can be fed, and stores no large \
-     weights twice.",
+     need. It never folds through a stateful op, through a random one unless a constant seed fixes its result, or \
+     through anything that can be fed, and stores no large weights twice.",
     run,
 )
 .with_params(&[
@@ -46,7 +46,8 @@ pub(crate) struct Folding<'a> {
     max_bytes: usize,
     excluded_ops: HashSet<&'a str>,
     excluded_nodes: HashSet<&'a str>,
-    unpacks_weights: bool,
+    /// Whether to spell out what the graph holds in less room: quantized weights, and the numbers behind a seed.
+    unpacks: bool,
     budget: Budget,
     copies: CopyAllowance,
     lacking_kernels: RefCell<BTreeSet<String>>,
@@ -82,12 +83,12 @@ impl<'a> Folding<'a> {
             max_bytes: args.get("max_constant_size_in_bytes")?,
             excluded_ops: args.all("exclude_op").collect(),
             excluded_nodes: args.all("exclude_node").collect(),
-            unpacks_weights: true,
+            unpacks: true,
             ..Self::default()
         })
     }
 
-    /// The default settings, except that quantized weights stay quantized.
+    /// The default settings, except that quantized weights stay quantized and seeded draws stay draws.
     pub fn keeping_quantized() -> Result<Self> {
         let max_bytes = Args::new(TRANSFORM.params(), Vec::new()).get("max_constant_size_in_bytes")?;
         Ok(Self { max_bytes, ..Self::default() })
@@ -139,7 +140,11 @@ impl<'a> Folding<'a> {
         let node = &view[id];
         let inputs = node.inputs().map(|input| view.constant(input)).collect::<Option<Vec<_>>>().or_skip()?;
         let is_packed = unpacks_weights(node.operation(), &inputs[0]);
-        Skip::unless(self.unpacks_weights || !is_packed, "quantized weights stay quantized")?;
+        Skip::unless(self.unpacks || !is_packed, "quantized weights stay quantized")?;
+        if node.is_a(Class::SeededDraw) {
+            Skip::unless(self.unpacks, "only fold_constants stores random numbers in place of their seed")?;
+            Skip::unless(!view.is_function_body(), "XLA may compile the function, and draws other numbers")?;
+        }
         let output_count = view.output_count(id).unwrap_or(0);
         self.budget.spend_on_outputs(&view, output_count)?;
         let facts: Vec<_> = (0..output_count).map(|index| view.fact(id.port(index as u32))).collect();

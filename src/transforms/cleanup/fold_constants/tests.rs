@@ -20,6 +20,40 @@ fn each_output_of_a_split_gets_its_constant() {
     );
 }
 
+const SEEDED: &str =
+    "shape = int32[1] {2}\nseed = int32[2] {1, 2}\ny = StatelessRandomUniform(shape, seed) dtype=float";
+
+#[test]
+fn a_seeded_draw_is_folded_only_on_request() {
+    assert_eq!(ops(&run(FOLD, SEEDED).0), "");
+    assert_eq!(ops(&run("optimize_for_inference", SEEDED).0), "StatelessRandomUniform");
+}
+
+#[test]
+fn a_seeded_draw_that_xla_compiles_stays_in_its_function() {
+    let text = format!(
+        "x = Placeholder() dtype=float
+        y = PartitionedCall(x) Tout=[float] f=@noisy _XlaMustCompile=true
+        function noisy(a: float) -> (sum) {{
+          {SEEDED}
+          sum = AddV2(a, y)
+        }}"
+    );
+    let left = ops(&run("inline_partitionedcall fold_constants", &text).0);
+    assert_eq!(left, "PartitionedCall StatelessRandomUniform AddV2");
+}
+
+#[test]
+fn eight_bit_ops_on_constants_keep_the_weights_small() {
+    let text = r#"w = quint8[2] {1, 2}
+        shape = int32[2] {1, 2}
+        min = float[] {0}
+        max = float[] {1}
+        row = QuantizedReshape(w, shape, min, max)
+        y = Dequantize(row, row:1, row:2) mode="MIN_FIRST""#;
+    assert_eq!(ops(&run("optimize_for_inference", text).0), "Dequantize");
+}
+
 #[test]
 fn what_can_be_fed_or_drawn_is_not_constant() {
     assert_leaves(FOLD, "c = float[] {1}\nd = PlaceholderWithDefault(c) shape=shape[]\ny = Neg(d)");
@@ -65,8 +99,8 @@ fn large_results_and_failures_stay_unfolded() {
 
 #[test]
 fn an_op_without_a_kernel_is_named_once() {
-    let (graph, log) = run(FOLD, "c = float[1,1] {1}\na = Cholesky(c)\nb = Cholesky(c)\ny = Add(a, b)");
-    assert_eq!((graph.len(), log.notes()), (4, &["not folded, for lack of a kernel: Cholesky".to_owned()][..]));
+    let (graph, log) = run(FOLD, "c = float[1,1] {1}\na = Digamma(c)\nb = Digamma(c)\ny = Add(a, b)");
+    assert_eq!((graph.len(), log.notes()), (4, &["not folded, for lack of a kernel: Digamma".to_owned()][..]));
 }
 
 #[test]

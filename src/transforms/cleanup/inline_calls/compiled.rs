@@ -6,7 +6,7 @@
 use crate::Log;
 use crate::analysis::Analysis;
 use crate::graph::{Graph, Node, NodeId};
-use crate::ops::{Attr, Impact, Operation, channels_first};
+use crate::ops::{Attr, Class, Impact, Operation, channels_first};
 use crate::pattern::{OrSkip, Skip, View, sweep};
 use crate::tensor::DType;
 use crate::transforms::shared::linear_layer::Grouping;
@@ -63,6 +63,10 @@ fn has_ordinary_kernel(view: View, node: &Node) -> bool {
     let reads_state = operation.impact() == Impact::Reads;
     if node.is_placeholder() || node.op() == "Const" || operation.is_alias() || reads_state {
         return true;
+    }
+    // There is an ordinary kernel, but it draws other numbers.
+    if operation.is_a(Class::SeededDraw) {
+        return false;
     }
     let dtypes = operation.input_dtypes().into_iter().chain(operation.output_dtypes()).flatten();
     let has_common_types = dtypes.flatten().all(|dtype| COMMON_TYPES.contains(&dtype));
