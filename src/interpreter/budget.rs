@@ -67,6 +67,11 @@ impl Budget {
         self.spend(WORK_PER_NODE + WORK_PER_EDGE * edges as u64)
     }
 
+    /// For keeping track of the order of reads and writes.
+    pub fn spend_on_order(&mut self, steps: usize) -> TensorResult<()> {
+        self.spend(WORK_PER_NODE * steps as u64)
+    }
+
     /// Before an op runs, so that one that would take too long does not start.
     pub fn spend_on_inputs(&mut self, op: &Operation, inputs: &[Value]) -> TensorResult<Receipt> {
         let tensors = || inputs.iter().filter_map(|input| if let Value::Tensor(it) = input { Some(it) } else { None });
@@ -87,10 +92,10 @@ impl Budget {
     }
 
     /// After an op has run.
-    pub fn hold(&mut self, receipt: Receipt, outputs: &[Value]) -> TensorResult<()> {
+    pub fn hold(&mut self, receipt: Receipt, outputs: &[Value], written: Option<Value>) -> TensorResult<()> {
         let changed_array = receipt.array.map(Value::Array);
         let item_work = |items: usize| WORK_PER_EDGE * items.saturating_sub(receipt.reused_items) as u64;
-        for value in outputs.iter().chain(&changed_array) {
+        for value in outputs.iter().chain(&changed_array).chain(&written) {
             match value {
                 Value::Tensor(tensor) => {
                     self.spend(if receipt.is_estimated { 0 } else { tensor.len() as u64 })?;
@@ -105,7 +110,7 @@ impl Budget {
                     let watch = || Watch::Collection(Rc::<RefCell<Collection>>::downgrade(array));
                     self.watch(array.borrow().byte_len(), watch);
                 }
-                Value::Optional(_) | Value::Undefined => {}
+                Value::Optional(_) | Value::Handle(_) | Value::Reference(_) | Value::Undefined => {}
             }
         }
         self.check_memory()

@@ -1,6 +1,7 @@
 //! How a caller takes part in a run.
 
 use super::leaf::no_kernel;
+use super::state::Schedule;
 use crate::ops::Operation;
 use crate::tensor::{Tensor, TensorResult};
 
@@ -16,6 +17,10 @@ pub(super) struct Missing<'a> {
 }
 
 pub(super) trait Hooks {
+    fn schedule(&self) -> Schedule {
+        Schedule::default()
+    }
+
     /// The outputs of a node that cannot be run.
     fn stand_in(&mut self, node: Missing) -> TensorResult<Vec<Tensor>> {
         no_kernel(node.op)

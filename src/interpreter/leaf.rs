@@ -1,18 +1,15 @@
 //! Ops that need nothing of the machine: kernels, and what no kernel may do since folding would then do it too.
 
 use super::value::Value;
-use crate::ops::{Attr, Class, Operation};
+use crate::ops::{Class, Operation};
 use crate::tensor::{Tensor, TensorResult};
 
 /// Whether [`compute`] knows an op that has no kernel.
 pub(super) fn computes(op: &Operation) -> bool {
-    let is_named = matches!(
-        op.name(),
-        "Print" | "PrintV2" | "StringFormat" | "FakeParam" | "Assert" | "ToBool" | "Assign" | "AssignAdd" | "AssignSub"
-    );
+    let is_named = matches!(op.name(), "Print" | "PrintV2" | "StringFormat" | "FakeParam" | "Assert" | "ToBool");
     let is_optional =
         matches!(op.name(), "OptionalNone" | "OptionalFromValue" | "OptionalHasValue" | "OptionalGetValue");
-    is_named || is_optional || [Class::PassesOn, Class::NeedsFeed, Class::Variable].into_iter().any(|it| op.is_a(it))
+    is_named || is_optional || op.is_a(Class::PassesOn) || op.is_a(Class::NeedsFeed)
 }
 
 pub(super) fn compute(op: &Operation, mut inputs: Vec<Value>) -> TensorResult<Vec<Value>> {
@@ -31,15 +28,6 @@ pub(super) fn compute(op: &Operation, mut inputs: Vec<Value>) -> TensorResult<Ve
         }
         ("ToBool", [value]) => vec![Tensor::scalar(value.truth()?).into()],
 
-        // A variable cannot be run, so the target is a constant that freezing left in its place.
-        ("Assign", [target, value]) => {
-            let fits = target.tensor()?.dims() == value.tensor()?.dims();
-            ensure!(fits || !op.required("validate_shape", Attr::bool)?, "the value has another shape than its target");
-            vec![value.clone()]
-        }
-        ("AssignAdd", _) => kernel(&"AddV2".into(), inputs)?,
-        ("AssignSub", _) => kernel(&"Sub".into(), inputs)?,
-
         ("OptionalNone", _) => vec![Value::Optional(None)],
         ("OptionalFromValue", _) => {
             let held = |value: Value| if let Value::Optional(Some(_)) = value { Value::Undefined } else { value };
@@ -51,7 +39,6 @@ pub(super) fn compute(op: &Operation, mut inputs: Vec<Value>) -> TensorResult<Ve
         ("OptionalHasValue" | "OptionalGetValue", _) => fail!("the input is not an optional that holds a value"),
 
         _ if op.is_a(Class::NeedsFeed) => fail!("it needs a value: add it to the inputs"),
-        _ if op.is_a(Class::Variable) => fail!("a variable has no value here: freeze the graph first"),
         _ => kernel(op, inputs)?,
     })
 }

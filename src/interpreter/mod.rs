@@ -8,6 +8,8 @@ mod leaf;
 mod machine;
 mod plan;
 mod random;
+mod session;
+mod state;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -18,18 +20,17 @@ use crate::ops::cast::cast;
 use crate::ops::{Class, Operation};
 use crate::tensor::{DType, Shape, Tensor};
 use crate::{Error, Result};
-use budget::Budget;
 use hooks::Hooks;
-use machine::Machine;
-use plan::Plan;
 pub(crate) use random::{Random, renames_random_op};
-use value::Value;
+use session::Session;
+pub(crate) use session::contents_after;
+pub(crate) use state::{Contents, Held};
 pub(crate) use verify::{Baseline, typical_size};
 pub use verify::{OutputCheck, Verification, VerifyOptions, verify};
 
 /// Computes the tensors named in `fetches`, running only the nodes that they need. Any tensor outside a loop may be
 /// fed, with numbers of any type that fit its own. Random ops draw the same numbers in every run, though not
-/// TensorFlow's.
+/// TensorFlow's. Each run is a new session, in which the initializers of the tables that it needs have run.
 pub fn run(graph: &Graph, feeds: &[(&str, Tensor)], fetches: &[&str]) -> Result<Vec<Tensor>> {
     let feeds = feeds.iter().map(|(name, tensor)| {
         let port = graph.port(name)?;
@@ -60,12 +61,7 @@ fn evaluate_with(
     hooks: &mut dyn Hooks,
 ) -> Result<Vec<Option<Tensor>>> {
     feeds.iter().try_for_each(|(port, tensor)| check_feed(graph, *port, tensor))?;
-    let plan = Plan::new(graph, &feeds.iter().map(|feed| feed.0).collect::<Vec<_>>(), fetches, &[])?;
-    let arguments = feeds.iter().map(|(_, tensor)| Value::Tensor(tensor.clone())).collect();
-    let fed_bytes: usize = feeds.iter().map(|(_, tensor)| tensor.byte_len()).sum();
-    let budget = Budget::new(graph.with_bodies().map(Graph::constant_bytes).sum::<usize>() + fed_bytes);
-    let results = Machine::new(graph.library(), seed, budget, hooks).run(&plan, arguments, "")?;
-    Ok(results.into_iter().map(|result| result?.into_tensor().ok()).collect())
+    Session::new(graph, feeds, seed).fetch(fetches, hooks)
 }
 
 /// Whether the interpreter has this op. A function that is called by its name as an op is for the library to tell.
@@ -75,6 +71,7 @@ fn can_run(op: &Operation) -> bool {
         || [Class::ListOp, Class::ArrayOp, Class::Border].into_iter().any(|class| op.is_a(class))
         || Random::draws_for(op)
         || leaf::computes(op)
+        || state::computes(op)
         || op.control().is_some()
 }
 

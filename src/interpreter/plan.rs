@@ -3,7 +3,7 @@
 use super::frames::{Cut, Frame, Step};
 use crate::Result;
 use crate::graph::{Flow, Graph, Node, NodeId, Port};
-use crate::ops::{Attrs, Operation};
+use crate::ops::{Attrs, Class, Operation};
 use crate::support::{HashMap, HashSet};
 
 /// Holds the value of one tensor, or nothing while that is dead.
@@ -22,6 +22,10 @@ pub(super) struct Instruction<'a> {
     pub flow: Option<Flow>,
     pub reads: Vec<Read>,
     pub controls: Vec<NodeId>,
+    /// The arguments that it waits for through a control edge, by number.
+    pub awaited_arguments: Vec<usize>,
+    /// The outputs that an op writes into.
+    pub overwritten: Vec<usize>,
     /// The outputs that something reads.
     pub writes: Vec<(usize, Slot)>,
     /// The number of its inputs and outputs, read or not.
@@ -34,6 +38,7 @@ pub(super) struct Plan<'a> {
     /// The slot of each fed tensor, if anything reads it.
     pub arguments: Vec<Option<Slot>>,
     pub results: Vec<Slot>,
+    pub targets: Vec<NodeId>,
     pub slot_count: usize,
 }
 
@@ -44,6 +49,7 @@ impl<'a> Plan<'a> {
         let computed = fetched.iter().filter(|&&port| !cut.is_fed(port)).map(|port| port.node);
         let frames = cut.frames(&computed.chain(targets.iter().copied()).collect::<Vec<_>>())?;
 
+        let argument_numbers: HashMap<_, _> = fed.iter().map(|port| port.node).zip(0..).collect();
         let mut slots: HashMap<Port, Slot> = HashMap::default();
         let mut read = |port: Port| {
             let unused = slots.len();
@@ -60,8 +66,17 @@ impl<'a> Plan<'a> {
             reads.reverse();
             let (operation, controls) = (node.operation().clone(), cut.controls(id).collect());
             let edges = reads.len() + node.control_count() + node.operation().output_count().unwrap_or(0);
-            instructions
-                .insert(id, Instruction { node, operation, flow: node.flow(), reads, controls, writes: vec![], edges });
+            let awaited_arguments =
+                node.controls().filter_map(|control| argument_numbers.get(&control).copied()).collect();
+            let (flow, writes, overwritten) = (node.flow(), Vec::new(), Vec::new());
+            let instruction =
+                Instruction { node, operation, flow, reads, controls, awaited_arguments, overwritten, writes, edges };
+            instructions.insert(id, instruction);
+        }
+        let in_place = instructions.values().filter(|instruction| instruction.node.is_a(Class::WorksInPlace));
+        let buffers: HashSet<_> = in_place.filter_map(|it| buffer_owner(graph, &cut, it.node.input(0)?)).collect();
+        for port in buffers {
+            instructions.get_mut(&port.node).expect("it is read and not fed").overwritten.push(port.index as usize);
         }
 
         let mut invariant = HashSet::default();
@@ -76,7 +91,7 @@ impl<'a> Plan<'a> {
             read.is_last &= !invariant.contains(&read.slot);
         }
         let arguments = fed.iter().map(|port| slots.get(port).copied()).collect();
-        Ok(Self { frames, instructions, arguments, results, slot_count: slots.len() })
+        Ok(Self { frames, instructions, arguments, results, targets: targets.to_vec(), slot_count: slots.len() })
     }
 
     /// Replaces each `$T` by the caller's attribute `T`.
@@ -89,4 +104,20 @@ impl<'a> Plan<'a> {
             }
         }
     }
+}
+
+/// The tensor whose buffer this one is. `None` if that is fed.
+fn buffer_owner(graph: &Graph, cut: &Cut, mut port: Port) -> Option<Port> {
+    while !cut.is_fed(port) {
+        if !hands_buffer_on(graph[port.node].operation()) {
+            return Some(port);
+        }
+        port = graph[port.node].input(port.index as usize)?;
+    }
+    None
+}
+
+/// Whether each output is the very buffer of the input of its number, which the op does not look at.
+pub(super) fn hands_buffer_on(op: &Operation) -> bool {
+    op.is_a(Class::PassesOn) && op.is_a(Class::Aliases)
 }

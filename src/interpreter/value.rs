@@ -2,6 +2,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::collections::Collection;
+use super::state::Handle;
 use crate::ops::Chooser;
 use crate::tensor::{Tensor, TensorResult};
 
@@ -14,6 +15,10 @@ pub(super) enum Value {
     /// The handle of a `TensorArray`, which is changed in place.
     Array(Rc<RefCell<Collection>>),
     Optional(Option<Rc<[Value]>>),
+    /// A resource variable or a lookup table.
+    Handle(Handle),
+    /// A reference variable, or a tensor that shares a buffer that is written in place. Each use reads it anew.
+    Reference(Handle),
     /// May be passed on but not read, such as the output of a `FakeParam`.
     Undefined,
 }
@@ -37,6 +42,9 @@ impl Value {
             (Self::Tensor(one), Self::Tensor(other)) => one == other,
             (Self::List(one), Self::List(other)) => Rc::ptr_eq(one, other),
             (Self::Array(one), Self::Array(other)) => Rc::ptr_eq(one, other),
+            (Self::Handle(one), Self::Handle(other)) | (Self::Reference(one), Self::Reference(other)) => {
+                Rc::ptr_eq(one, other)
+            }
             (Self::Optional(None), Self::Optional(None)) => true,
             _ => false,
         }

@@ -64,6 +64,13 @@ pub struct Model {
     pub(crate) moving_averages: usize,
 }
 
+/// What becomes of the variables of a model that has a checkpoint.
+#[derive(Clone, Copy, PartialEq)]
+enum Variables {
+    Frozen,
+    Kept,
+}
+
 impl Model {
     /// Loads a graph, a `.meta` file or a SavedModel. Refuses a broken one, and one that would be frozen wrongly.
     ///
@@ -72,7 +79,21 @@ impl Model {
     pub fn load(path: &Path, options: &LoadOptions) -> Result<Self> {
         let mut warnings = Vec::new();
         let file = ModelFile::open(path, &mut warnings)?;
-        Self::from_file(&file, path, options, warnings)
+        Self::from_file(&file, path, options, warnings, Variables::Frozen)
+    }
+
+    /// The graph that [`Self::load`] freezes, with the same inputs and outputs, and with variables and tables that
+    /// bring their contents along for the interpreter. `None` if there is nothing to freeze.
+    pub(crate) fn unfrozen(path: &Path, options: &LoadOptions) -> Result<Option<Graph>> {
+        if !path.is_file() && !path.is_dir() {
+            let once_only = Error::file(path, "it can be read only once");
+            return if options.input_checkpoint.is_some() { Err(once_only) } else { Ok(None) };
+        }
+        let file = ModelFile::open(path, &mut Vec::new())?;
+        if options.input_checkpoint.is_none() && file.own_checkpoint().is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Self::from_file(&file, path, options, Vec::new(), Variables::Kept)?.graph))
     }
 
     /// Like [`Self::load`], but copies the files into memory, so that they may change afterwards.
@@ -87,13 +108,19 @@ impl Model {
         if file.container == Container::SavedModel {
             return Err(Error::file(label, "a SavedModel has its variables in other files; load it by its path"));
         }
-        io::map::copying(|| Self::from_file(&file, label, options, warnings))
+        io::map::copying(|| Self::from_file(&file, label, options, warnings, Variables::Frozen))
     }
 
-    fn from_file(file: &ModelFile, label: &Path, options: &LoadOptions, warnings: Vec<String>) -> Result<Self> {
+    fn from_file(
+        file: &ModelFile,
+        label: &Path,
+        options: &LoadOptions,
+        warnings: Vec<String>,
+        variables: Variables,
+    ) -> Result<Self> {
         let meta = signature::choose_meta_graph(file, &options.tags).map_err(|error| error.within(label.display()))?;
         let mut model = Self::as_saved(file, meta, warnings)?;
-        let interface = model.prepare(file, meta, options)?;
+        let interface = model.prepare(file, meta, options, variables)?;
         if meta.has_stripped_defaults() {
             add_early_defaults(&mut model.graph)?;
         }
@@ -127,7 +154,7 @@ impl Model {
         }
         if checkpoint.is_some() {
             let mut frozen = saved.clone();
-            match frozen.prepare(&file, meta, options) {
+            match frozen.prepare(&file, meta, options, Variables::Frozen) {
                 Ok(_) => return Ok(frozen),
                 Err(Error::Interrupted) => return Err(Error::Interrupted),
                 Err(error) => saved.warnings.push(format!("the graph is shown as it was saved, not frozen: {error}")),
@@ -149,7 +176,13 @@ impl Model {
         })
     }
 
-    fn prepare(&mut self, file: &ModelFile, meta: &MetaGraph, options: &LoadOptions) -> Result<Interface> {
+    fn prepare(
+        &mut self,
+        file: &ModelFile,
+        meta: &MetaGraph,
+        options: &LoadOptions,
+        variables: Variables,
+    ) -> Result<Interface> {
         let Self { graph, warnings, saved_variables, .. } = self;
         let named = |error: Error| error.within(file.path.display());
         graph.validate().map_err(named)?;
@@ -199,9 +232,19 @@ impl Model {
             // Other signatures have nodes whose names end alike.
             graph.set_fetched([graph.outputs(), &interface.signature_outputs].concat());
         }
-        setup.flatten(graph, present_inputs.len() < inputs.len() || present_outputs.len() < outputs.len())?;
+        let names_inner_nodes = present_inputs.len() < inputs.len() || present_outputs.len() < outputs.len();
+        let with_calls = (variables == Variables::Kept && !names_inner_nodes).then(|| graph.clone());
+        setup.flatten(graph, names_inner_nodes)?;
         graph.declare(inputs, outputs)?;
-        setup.freeze(graph, &checkpoint, options, warnings)?;
+        if variables == Variables::Frozen {
+            setup.freeze(graph, &checkpoint, options, warnings)?;
+            return Ok(interface);
+        }
+        let contents = setup.contents(graph.clone(), &checkpoint, options)?;
+        if let Some(with_calls) = with_calls {
+            *graph = with_calls;
+        }
+        contents.attach_to(graph);
         Ok(interface)
     }
 

@@ -49,6 +49,8 @@ mod search;
 mod shape;
 mod slice;
 mod source;
+mod sparse;
+mod text;
 mod unary;
 
 pub use attr::{Attr, Attrs};
@@ -111,6 +113,20 @@ const FAMILIES: &[&[Semantics]] = &[
     shape::OPS,
     slice::OPS,
     source::OPS,
+    sparse::counts::OPS,
+    sparse::cross::OPS,
+    sparse::layout::OPS,
+    sparse::maths::OPS,
+    sparse::ragged::OPS,
     state::OPS,
+    text::characters::OPS,
+    text::encodings::OPS,
+    text::example::OPS,
+    text::hash::OPS,
+    text::join::OPS,
+    text::numbers::OPS,
+    text::patterns::OPS,
+    text::split::OPS,
+    text::unicode::OPS,
     unary::OPS,
 ];

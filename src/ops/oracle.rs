@@ -23,6 +23,9 @@ const ODD_INTEGERS: &[i64] =
     &[0, 1, 2, 3, 7, -1, -2, -5, i32::MAX as i64, i32::MIN as i64, 1 << 40, i64::MAX, i64::MIN];
 const ODD_FLOATS: &[f64] = &[0.0, -1.0, 1e-30, 1e30, -1e30, f64::INFINITY, f64::NAN];
 const ROUNDS: usize = 24;
+/// Parts of the names of the ops that give sparse or ragged tensors, whose sizes follow from the data too.
+const SPARSE_OR_RAGGED: &str =
+    "Ragged Example StringSplit NGrams UnicodeDecode DecodeRaw SparseCross SparseFill SparseSlice SparseConcat";
 
 #[derive(Debug, Clone)]
 struct Case {
@@ -263,6 +266,7 @@ fn rules_give_the_whole_shape_when_all_inputs_are_known() {
             // Some cases are there for the exporters, of ops that have no rule.
             let has_rule = case.op.info().is_some_and(|info| info.semantics.is_some());
             let vague = has_rule && !whole && !SIZED_BY_DATA.iter().any(|op| case.op.name().starts_with(op));
+            let vague = vague && !SPARSE_OR_RAGGED.split(' ').any(|part| case.op.name().contains(part));
             contradiction(&facts, outputs).or_else(|| vague.then(|| format!("the rule says only {facts:?}")))
         },
     );

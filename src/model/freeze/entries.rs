@@ -167,7 +167,11 @@ pub(super) fn restore_tables(graph: &mut Graph, init_ops: &[NodeId], saved: &Val
 
 /// A dense table saves all its buckets, the free ones too, and cannot be filled with them in a graph file. Gives the
 /// ordinary mutable table that has the same entries, if there is one. Any other table stays as it is.
-fn as_plain_table(graph: &Graph, table: &Node, stored: [Constant; 2]) -> Result<Option<(Operation, [Constant; 2])>> {
+pub(super) fn as_plain_table(
+    graph: &Graph,
+    table: &Node,
+    stored: [Constant; 2],
+) -> Result<Option<(Operation, [Constant; 2])>> {
     if !table.op().starts_with("MutableDense") {
         return Ok(Some((table.operation().clone(), stored)));
     }

@@ -11,6 +11,7 @@ mod rewrite;
 mod state;
 mod timeline;
 mod trace;
+mod unfrozen;
 mod values;
 mod variables;
 mod vocabulary;
