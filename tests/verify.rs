@@ -29,9 +29,10 @@ fn remove_relu(flags: &[&str]) -> (bool, String) {
 #[test]
 fn the_inputs_and_the_tolerance_decide() {
     for (flags, passes, says) in [
-        (&["--verify"][..], false, "the rank of `x` is not known"),
+        (&["--verify"][..], false, "remove_nodes (step 1) changed what the graph computes"),
         (&["--verify", "--verify_shape=x=?,9"], false, "remove_nodes (step 1) changed what the graph computes"),
         (&["--verify_shape=x=?,9", "--verify_batch_size=5", "--verify_tolerance=100"], true, "x: float[5,9], random"),
+        (&["--verify_shape=x=?,9", "--verify_tolerance=1e6"], true, "also tried: x[1,9]; all 0; all 1; all -1; masks"),
         (&["--verify_input=x=positive.npy"], true, "output y: largest error 0"),
         (&["--verify_input=positive.npy"], true, "x: float[2,3], given"),
         (&["--verify_input=x=-0.5"], false, "largest error 5.0e-1"),
@@ -43,6 +44,25 @@ fn the_inputs_and_the_tolerance_decide() {
     ] {
         let (passed, said) = remove_relu(flags);
         assert!(passed == passes && said.contains(says), "{flags:?}: {said}");
+    }
+}
+
+#[test]
+fn a_partial_check_passes_only_when_that_is_allowed() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("in.pbtxt"), GRAPH.replace("Relu", "Vendor")).unwrap();
+    for (option, passes, says) in [
+        ("--verify", false, "to accept that, pass --verify_allow_unknown_ops"),
+        ("--verify_allow_unknown_ops", true, "verified in part"),
+    ] {
+        let options = ["--in_graph=in.pbtxt", "--out_graph=out.pb", option];
+        let output = cargo_bin_cmd!("transform_graph").current_dir(&folder).args(options).output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            said.contains(says) && said.contains("op Vendor (`relu`)") && said.contains("output y: largest"),
+            "{said}"
+        );
+        assert_eq!((output.status.success(), folder.path().join("out.pb").exists()), (passes, passes));
     }
 }
 

@@ -16,10 +16,10 @@ pub(super) struct VerifyFlags {
     /// The shape of a random input, such as `image=1,224,224,3`; may be repeated
     #[arg(long, value_name = "NAME=SHAPE", value_parser = flags::named_shape)]
     verify_shape: Vec<(String, Shape)>,
-    /// The size of an unknown first dimension [default: 2]
+    /// The size of an unknown first dimension; another is tried too [default: 2]
     #[arg(long, value_name = "SIZE")]
     verify_batch_size: Option<usize>,
-    /// The size of any other unknown dimension [default: 32]
+    /// The size of any other unknown dimension, if the graph takes it; another is tried too [default: 32]
     #[arg(long, value_name = "SIZE")]
     verify_unknown_size: Option<usize>,
     /// Decides the random inputs [default: 0]
@@ -28,6 +28,9 @@ pub(super) struct VerifyFlags {
     /// The relative error allowed [default: 0.001, or 0.05 for 16-bit outputs]
     #[arg(long, value_name = "ERROR")]
     verify_tolerance: Option<f64>,
+    /// Pass though some ops cannot be run, if both graphs give them the same inputs and the rest agrees
+    #[arg(long)]
+    verify_allow_unknown_ops: bool,
 }
 
 /// The values in one `--verify_input`.
@@ -59,12 +62,13 @@ impl VerifyFlags {
             shapes: self.verify_shape.clone(),
             values: self.verify_input.iter().map(|text| read_input(text)).collect::<Result<Vec<_>>>()?.concat(),
             seed: self.verify_seed.unwrap_or(usual.seed),
+            allow_unknown_ops: self.verify_allow_unknown_ops,
         }))
     }
 }
 
-/// What was fed and how close each output is, as indented lines to follow a heading.
+/// What follows the word that a check has passed or failed.
 pub(super) fn describe(outcome: &Verification) -> String {
-    let inputs = outcome.inputs.iter().map(|input| format!("\n  input {input}"));
-    inputs.chain(outcome.outputs.iter().map(|output| format!("\n  output {output}"))).collect()
+    let in_part = if outcome.passed && !outcome.unchecked_nodes.is_empty() { " in part" } else { "" };
+    format!("{in_part}{}", outcome.details())
 }

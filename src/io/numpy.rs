@@ -15,7 +15,8 @@ use crate::{Error, Result};
 
 /// A pattern, since the crates that read this header hand it to a Python parser with no limit on nesting.
 static HEADER: LazyLock<Regex> = LazyLock::new(|| {
-    let fields = r"'descr': *'[<|]([bfiucSU])([1-9][0-9]{0,7})', *'fortran_order': *(True|False), *'shape': *\((.*)\)";
+    let fields =
+        r"'descr': *'([<>|])([bfiucSU])([1-9][0-9]{0,7})', *'fortran_order': *(True|False), *'shape': *\((.*)\)";
     Regex::new(fields).expect("the pattern is valid")
 });
 
@@ -56,25 +57,42 @@ fn read_exactly(reader: &mut impl Read, count: usize) -> TensorResult<Vec<u8>> {
 }
 
 fn read_array(mut reader: impl Read) -> TensorResult<Tensor> {
-    // The format's later versions serve only record arrays.
-    let start = read_exactly(&mut reader, 10).unwrap_or_default();
-    let Some(&[low, high]) = start.strip_prefix(b"\x93NUMPY\x01\0") else {
-        fail!("not an array that `numpy.save` wrote")
+    let start = read_exactly(&mut reader, 8).unwrap_or_default();
+    let length_bytes = match start.strip_prefix(b"\x93NUMPY") {
+        Some([1, _]) => 2,
+        Some([2 | 3, _]) => 4,
+        Some([major, _]) => fail!("version {major} of NumPy's format is not known; save it with `numpy.save`"),
+        _ => fail!("not an array that `numpy.save` wrote"),
     };
-    let header = read_exactly(&mut reader, u16::from_le_bytes([low, high]).into())?;
+    let length =
+        read_exactly(&mut reader, length_bytes)?.iter().rev().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
+    let header = read_exactly(&mut reader, length)?;
     let header = String::from_utf8_lossy(&header);
-    let Some((_, [kind, size, fortran_order, shape])) = HEADER.captures(&header).map(|found| found.extract()) else {
-        fail!("expected little-endian numbers, flags or text; convert the array with `astype` and save it again")
+    let Some((_, [order, kind, size, fortran_order, shape])) = HEADER.captures(&header).map(|found| found.extract())
+    else {
+        fail!("expected numbers, bools or text; convert the array with `astype` and save it again")
     };
     let size: usize = size.parse().expect("the pattern takes only a few digits");
-    let Some(mut dims) = shape.parse::<Shape>()?.sizes() else { fail!("the shape ({shape}) is not valid") };
+    // Python 2 wrote `3L` for a long integer.
+    let Some(mut dims) = shape.replace('L', "").parse::<Shape>()?.sizes() else {
+        fail!("the shape ({shape}) is not valid")
+    };
     let is_transposed = fortran_order == "True";
     if is_transposed {
         dims.reverse();
     }
 
     let item_len = if kind == "U" { 4 * size } else { size };
-    let bytes = read_exactly(&mut reader, checked_len(DType::UINT8, &[&dims[..], &[item_len]].concat())?)?;
+    let mut bytes = read_exactly(&mut reader, checked_len(DType::UINT8, &[&dims[..], &[item_len]].concat())?)?;
+    if order == ">" {
+        let word = match kind {
+            "S" => 1,
+            "U" => 4,
+            "c" => size.div_ceil(2),
+            _ => size,
+        };
+        bytes.chunks_mut(word).for_each(<[u8]>::reverse);
+    }
     let numbers = |name: &str| Tensor::from_bytes(format!("{name}{}", 8 * size).parse()?, &dims, &bytes);
     let array = match kind {
         "b" => Tensor::from_bytes(DType::BOOL, &dims, &bytes),
@@ -125,12 +143,22 @@ mod tests {
     }
 
     #[test]
+    fn reads_every_version_and_byte_order() {
+        for name in ["version_2.npy", "version_3.npy", "big_endian.npy"] {
+            assert_eq!(read_npy(&sample(name)), read_npy(&sample("matrix.npy")), "{name}");
+        }
+    }
+
+    #[test]
     fn refuses_damaged_files() {
         let whole = std::fs::read(sample("matrix.npy")).unwrap();
         assert!((0..whole.len()).all(|len| read_array(&whole[..len]).is_err()));
-        for (good, bad) in
-            [("<f4", ">f4"), ("<f4", "|O8"), ("<f4", "<f3"), ("(2, 3), }           ", "(99999999999, 3), }")]
-        {
+        for (good, bad) in [
+            ("NUMPY\x01", "NUMPY\x04"),
+            ("<f4", "|O8"),
+            ("<f4", "<f3"),
+            ("(2, 3), }           ", "(99999999999, 3), }"),
+        ] {
             let at = whole.windows(good.len()).position(|window| window == good.as_bytes()).unwrap();
             let mut damaged = whole.clone();
             damaged[at..at + bad.len()].copy_from_slice(bad.as_bytes());

@@ -19,7 +19,10 @@ impl Pipeline {
         let graph = &*self.with_names_before(lowered.graph(), self.steps.len());
         let baseline = Baseline::new(original, graph, options).map_err(|error| error.within("cannot verify"))?;
         match baseline.check_by(graph, &|feeds, fetches, seed| lowered.evaluate(feeds, fetches, seed)) {
-            Ok(outcome) if outcome.passed => lowered.keep_sample(graph, &baseline, &outcome).map(|()| outcome),
+            Ok(outcome) if outcome.passed => {
+                lowered.keep_sample(graph, &baseline, &outcome)?;
+                baseline.complete(outcome).map_err(|error| error.within("cannot verify"))
+            }
             Ok(outcome) if !outcome.differs() => Err(Error::Verification(format!("cannot verify:\n{outcome}"))),
             Err(Error::Interrupted) => Err(Error::Interrupted),
             failed => {
@@ -36,7 +39,7 @@ impl Pipeline {
         let rewritten = &*self.with_names_before(rewritten, self.steps.len());
         let baseline = Baseline::new(original, rewritten, options).map_err(|error| error.within("cannot verify"))?;
         match baseline.check(rewritten) {
-            Ok(outcome) if outcome.passed => Ok(outcome),
+            Ok(outcome) if outcome.passed => baseline.complete(outcome).map_err(|error| error.within("cannot verify")),
             Ok(outcome) if !outcome.differs() => Err(Error::Verification(format!("cannot verify:\n{outcome}"))),
             Err(Error::Interrupted) => Err(Error::Interrupted),
             failed => {

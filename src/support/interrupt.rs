@@ -29,6 +29,11 @@ impl Interrupt {
     }
 }
 
+/// The switch that watches this thread, for work that goes on in others.
+pub(super) fn current() -> Interrupt {
+    WATCHED.with_borrow(|watched| watched.clone().unwrap_or_default())
+}
+
 /// Long loops call this once a step.
 pub(crate) fn check() -> Result<()> {
     let triggered = WATCHED.with_borrow(|watched| watched.as_ref().is_some_and(|it| it.0.load(Ordering::Relaxed)));

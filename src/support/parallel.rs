@@ -3,7 +3,10 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::interrupt;
 
 static REQUESTED_THREADS: AtomicUsize = AtomicUsize::new(0);
 /// The pool, with the process and the request that it was built for.
@@ -17,6 +20,15 @@ pub fn set_threads(count: usize) {
 /// Runs `work` in the pool. Use rayon's iterators only inside this, or they start rayon's global pool.
 pub(crate) fn install<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     if rayon::current_thread_index().is_some() { work() } else { pool().install(work) }
+}
+
+/// Does `work` for each item in the pool, where the caller's interrupt still reaches it.
+pub(crate) fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    if items.len() < 2 {
+        return items.iter().map(work).collect();
+    }
+    let switch = interrupt::current();
+    install(|| items.par_iter().map(|item| switch.watch(|| work(item))).collect())
 }
 
 /// The size of the pool, which this starts.

@@ -16,3 +16,7 @@ arrays = {
 }
 np.save(folder / "matrix.npy", matrix)
 np.savez_compressed(folder / "arrays.npz", **arrays)
+np.save(folder / "big_endian.npy", matrix.astype(">f4"))
+for version in (2, 3):
+    with open(folder / f"version_{version}.npy", "wb") as file:
+        np.lib.format.write_array(file, matrix, version=(version, 0))

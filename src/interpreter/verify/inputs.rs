@@ -1,27 +1,30 @@
-//! What to feed: values that the user gave or froze, and seeded random ones for the rest.
+//! What to feed: values that the user gave or froze, and made-up ones for the rest.
 
-use std::fmt;
-
-use bytes::Bytes;
-use num_complex::{Complex32, Complex64};
+use tensorflow_protos::TensorInfo;
+use tensorflow_protos::tensor_info::Encoding;
 
 use super::VerifyOptions;
-use super::tables::smallest_table;
+use super::probe::Slot;
+use super::readers::Role;
+use super::values::{self, Maker, Pattern};
 use crate::analysis::{Analysis, View, evident_inputs};
 use crate::graph::{Graph, Port};
 use crate::interpreter::converted;
-use crate::interpreter::random::{sample, stream};
+use crate::interpreter::random::stream;
 use crate::support::{HashMap, HashSet, IndexMap};
-use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len};
+use crate::tensor::{DType, Shape, Tensor};
 use crate::{Error, Result};
 
 /// Every setting of this many flags is tried. Further flags repeat the first ones.
 const MOST_FLAGS: usize = 3;
 
 pub(super) struct Input {
-    name: String,
+    pub name: String,
+    /// In the original graph.
+    pub port: Port,
     dtype: DType,
-    dims: Vec<usize>,
+    /// As far as the user and the graphs tell.
+    shape: Shape,
     source: Source,
 }
 
@@ -30,15 +33,7 @@ enum Source {
     Frozen(Tensor),
     /// A single `bool`, which as a rule picks a branch.
     Flag,
-    /// Whole numbers below this.
-    Indices(usize),
-    Random,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Floats {
-    Signed,
-    Positive,
+    MadeUp(Role),
 }
 
 /// The inputs that the user marked, froze or gave values for, and the placeholders that `outputs` need besides.
@@ -90,8 +85,7 @@ pub(super) fn choose(
     unmarked.set_fed([]);
     let analyses = [Analysis::default(), Analysis::default()];
     let views = [analyses[0].view(&unmarked), analyses[1].view(rewritten)];
-    let input =
-        |(port, source)| Input::new(original.port_name(port), source, shapes.get(&port).copied(), views, options);
+    let input = |(port, source)| Input::new(port, source, shapes.get(&port).copied(), views);
     sources.into_iter().map(input).collect()
 }
 
@@ -109,13 +103,8 @@ fn frozen_in_file(original: &Graph, rewritten: &Graph, placeholder: Port) -> Opt
 }
 
 impl Input {
-    fn new(
-        name: String,
-        source: Option<Source>,
-        shape: Option<&Shape>,
-        views: [View; 2],
-        options: &VerifyOptions,
-    ) -> Result<Self> {
+    fn new(port: Port, source: Option<Source>, shape: Option<&Shape>, views: [View; 2]) -> Result<Self> {
+        let name = views[0].port_name(port);
         let places: Vec<_> = views.into_iter().filter_map(|view| Some((view, view.exact_port(&name)?))).collect();
         let dtype = places.iter().find_map(|&(view, port)| view.dtype(port));
         let source = match source {
@@ -126,9 +115,9 @@ impl Input {
             }
             other => other,
         };
-        if let Some(Source::Given(value) | Source::Frozen(value)) = &source {
-            let (dtype, dims) = (value.dtype(), value.dims().to_vec());
-            return Ok(Self { name, dtype, dims, source: source.unwrap_or(Source::Random) });
+        let source = source.unwrap_or_else(|| Source::MadeUp(Role::of(views[0], port)));
+        if let Source::Given(value) | Source::Frozen(value) = &source {
+            return Ok(Self { name, port, dtype: value.dtype(), shape: value.shape(), source });
         }
 
         let Some(dtype) = dtype else {
@@ -139,21 +128,16 @@ impl Input {
             places.iter().map(|(view, port)| (view[port.node].is_placeholder(), view.shape(*port))).collect();
         declared.sort_by_key(|(is_placeholder, _)| !is_placeholder);
         let known = shape.cloned().unwrap_or_default();
-        let known = declared.iter().fold(known, |known, (_, shape)| known.merge(shape).unwrap_or(known));
-        // A flag is often declared with no shape.
-        let Some(dims) = known.dims().or((dtype == DType::BOOL).then_some(&[])) else {
-            return Err(Error::Usage(format!(
-                "the rank of `{name}` is not known; give its sizes as in --verify_shape=NAME=1,224,224,3, or none for a scalar"
-            )));
-        };
-        let open = |axis| if axis == 0 { options.batch_size } else { options.unknown_size };
-        let dims: Vec<_> = dims.iter().enumerate().map(|(axis, size)| size.unwrap_or(open(axis))).collect();
-        let source = match places.iter().filter_map(|&(view, port)| smallest_table(view, port)).min() {
-            _ if dtype == DType::BOOL && dims.iter().all(|&size| size == 1) => Source::Flag,
-            Some(rows) if dtype.is_integer() || dtype.is_float() => Source::Indices(rows),
-            _ => Source::Random,
-        };
-        Ok(Self { name, dtype, dims, source })
+        let mut shape = declared.iter().fold(known, |known, (_, more)| known.merge(more).unwrap_or(known));
+        if shape.rank().is_none() {
+            shape = signature_shape(&views[0], port).unwrap_or_default();
+        }
+        if shape.rank().is_none() {
+            // A flag is often declared with no shape.
+            shape = if dtype == DType::BOOL { Shape::known(&[]) } else { recorded_shape(&views[0], port) };
+        }
+        let is_flag = dtype == DType::BOOL && shape.element_count() == Some(1);
+        Ok(Self { name, port, dtype, shape, source: if is_flag { Source::Flag } else { source } })
     }
 
     /// Where `graph` takes this input. A graph that froze it must do without, or its constant would go unchecked.
@@ -163,37 +147,39 @@ impl Input {
         (!is_frozen).then_some(port)
     }
 
-    fn draw(&self, seed: u64, flag: bool, floats: Floats) -> TensorResult<Tensor> {
-        let (dtype, dims, mut rng) = (self.dtype, &self.dims[..], stream(seed, &self.name));
-        let count = checked_len(DType::COMPLEX128, dims)?;
-        // A scalar is as a rule a probability, a rate or a count.
-        let lowest = if dims.is_empty() {
-            0.5
-        } else if floats == Floats::Positive {
-            0.01
-        } else {
-            -1.0
-        };
-        let mut real = || lowest + rng.f64() * (1.0 - lowest);
-        match (&self.source, dtype) {
-            (Source::Given(value) | Source::Frozen(value), _) => Ok(value.clone()),
-            (Source::Flag, _) => Tensor::new(dims, vec![flag]),
-            (&Source::Indices(rows), _) => sample(dtype, dims, || rng.usize(..rows.max(1)) as f64),
-            (_, DType::BOOL) => Tensor::new(dims, (0..count).map(|_| rng.bool()).collect()),
-            (_, DType::COMPLEX64) => {
-                Tensor::new(dims, (0..count).map(|_| Complex32::new(real() as f32, real() as f32)).collect())
-            }
-            (_, DType::COMPLEX128) => Tensor::new(dims, (0..count).map(|_| Complex64::new(real(), real())).collect()),
-            (_, DType::STRING) => {
-                Tensor::new(dims, (0..count).map(|_| Bytes::from(vec![rng.u8(b'a'..=b'c')])).collect())
-            }
-            _ if dtype.is_float() => sample(dtype, dims, real),
-            _ if dims.is_empty() => sample(dtype, dims, || 2.0),
-            _ if dtype.storage() == DType::UINT8 => sample(dtype, dims, || rng.u8(..).into()),
-            // These fit any table that we did not find, and serve as a mask.
-            _ => sample(dtype, dims, || rng.u8(..2).into()),
-        }
+    pub fn slot(&self) -> Slot {
+        let value =
+            if let Source::Given(value) | Source::Frozen(value) = &self.source { Some(value.clone()) } else { None };
+        Slot { port: self.port, dtype: self.dtype, shape: self.shape.clone(), value }
     }
+
+    /// `image: float[2,96,96,3], random`.
+    pub fn describe(&self, dims: &[usize], pattern: Pattern) -> String {
+        let values = match &self.source {
+            Source::Given(_) => "given".into(),
+            Source::Frozen(_) => "frozen".into(),
+            Source::Flag => "false and true".into(),
+            Source::MadeUp(role) => match values::indices(role, self.dtype) {
+                Some(rows) if pattern == Pattern::Cautious => format!("random below {}", rows.end.min(rows.start + 2)),
+                Some(rows) => format!("random below {}", rows.end),
+                None if !role.features.is_empty() => "random tf.Examples".into(),
+                None if !role.vocabulary.is_empty() => "random from the model's vocabulary".into(),
+                None => "random".to_owned(),
+            },
+        };
+        format!("{}: {}{}, {values}", self.name, self.dtype, Shape::known(dims))
+    }
+}
+
+fn signature_shape(graph: &Graph, port: Port) -> Option<Shape> {
+    let names_port = |info: &&TensorInfo| matches!(&info.encoding, Some(Encoding::Name(name)) if graph.exact_port(name) == Some(port));
+    Some(Shape::from_proto(graph.signature()?.1.inputs.values().find(names_port)?.tensor_shape.as_ref()?))
+}
+
+/// The shape that TensorFlow noted when it wrote the graph. It may be out of date, so it is only a last resort.
+pub(super) fn recorded_shape(graph: &Graph, port: Port) -> Shape {
+    let shapes = graph[port.node].attr("_output_shapes").and_then(|shapes| shapes.shapes());
+    shapes.and_then(|shapes| shapes.into_iter().nth(port.index as usize)).unwrap_or_default()
 }
 
 /// The number of runs that it takes to try the flags.
@@ -202,26 +188,21 @@ pub(super) fn flag_settings(inputs: &[Input]) -> usize {
 }
 
 /// A value for each input. The bits of `setting` set the flags.
-pub(super) fn draw(inputs: &[Input], seed: u64, setting: usize, floats: Floats) -> Result<Vec<Tensor>> {
-    let mut flags = 0;
-    let draw = |input: &Input| {
-        let flag = setting >> (flags % MOST_FLAGS) & 1 == 1;
-        flags += usize::from(matches!(input.source, Source::Flag));
-        let failed = |error| Error::Usage(format!("cannot make up a value for `{}`: {error}", input.name));
-        input.draw(seed, flag, floats).map_err(failed)
+pub(super) fn draw(
+    inputs: &[Input],
+    sizing: &[Vec<usize>],
+    pattern: Pattern,
+    setting: usize,
+    seed: u64,
+) -> Result<Vec<Tensor>> {
+    let mut flags = (0..).map(|flag| setting >> (flag % MOST_FLAGS) & 1 == 1);
+    let draw = |(input, dims): (&Input, &Vec<usize>)| {
+        let value = match &input.source {
+            Source::Given(value) | Source::Frozen(value) => Ok(value.clone()),
+            Source::Flag => Tensor::new(dims, flags.next().into_iter().collect()),
+            Source::MadeUp(role) => Maker { rng: stream(seed, &input.name), pattern }.tensor(role, input.dtype, dims),
+        };
+        value.map_err(|error| Error::Usage(format!("cannot make up a value for `{}`: {error}", input.name)))
     };
-    inputs.iter().map(draw).collect()
-}
-
-impl fmt::Display for Input {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}{}, ", self.name, self.dtype, Shape::known(&self.dims))?;
-        match self.source {
-            Source::Given(_) => f.write_str("given"),
-            Source::Frozen(_) => f.write_str("frozen"),
-            Source::Flag => f.write_str("false and true"),
-            Source::Indices(rows) => write!(f, "random below {rows}"),
-            Source::Random => f.write_str("random"),
-        }
-    }
+    inputs.iter().zip(sizing).map(draw).collect()
 }

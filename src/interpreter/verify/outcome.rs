@@ -24,14 +24,31 @@ pub struct Verification {
     pub passed: bool,
     /// What the graphs were fed, such as `image: float[2,96,96,3], random`.
     pub inputs: Vec<String>,
-    /// One for each output.
+    /// One for each output, and then one for each input of an unchecked node in which the graphs disagree.
     pub outputs: Vec<OutputCheck>,
+    /// The other shapes and values that the graphs were compared on, such as `image[1,96,96,3]` or `all 0`.
+    pub also_tried: Vec<String>,
+    /// What the check says nothing about, and why.
+    pub not_covered: Vec<String>,
+    /// The nodes that could not be run, and were given the same made-up results in both graphs.
+    pub unchecked_nodes: Vec<String>,
 }
 
 impl Verification {
     /// Whether the graphs disagree in some output.
     pub fn differs(&self) -> bool {
         self.outputs.iter().any(|output| output.differs)
+    }
+
+    /// What was fed, how close each output is and what is left open, as indented lines to follow a heading.
+    pub(crate) fn details(&self) -> String {
+        let mut lines: Vec<_> = self.inputs.iter().map(|input| format!("input {input}")).collect();
+        if !self.also_tried.is_empty() {
+            lines.push(format!("also tried: {}", self.also_tried.join("; ")));
+        }
+        lines.extend(self.outputs.iter().map(|output| format!("output {output}")));
+        lines.extend(self.not_covered.iter().map(|gap| format!("not covered: {gap}")));
+        lines.iter().map(|line| format!("\n  {line}")).collect()
     }
 }
 
@@ -57,45 +74,79 @@ pub struct OutputCheck {
     pub problem: Option<String>,
 }
 
+/// How far two values may be apart.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Yardstick {
+    /// The user's.
+    pub tolerance: Option<f64>,
+    pub least_tolerance: f64,
+    pub least_typical: f64,
+    /// Whether to pass over what is NaN or infinite in the original.
+    pub only_finite: bool,
+}
+
 impl OutputCheck {
-    /// Compares the original's value with the new one in each run. `None` stands for a dead tensor.
-    pub(super) fn new<'a>(
+    /// With nothing compared yet.
+    pub(super) fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    /// Compares the original's value in one run with the new one. `None` stands for a dead tensor.
+    pub(super) fn of(
         name: &str,
-        runs: impl Iterator<Item = (&'a Option<Tensor>, &'a Option<Tensor>)>,
-        tolerance: Option<f64>,
+        original: &Option<Tensor>,
+        new: &Option<Tensor>,
+        yardstick: Yardstick,
     ) -> TensorResult<Self> {
-        let mut check = Self { name: name.to_owned(), ..Self::default() };
+        let mut check = Self::named(name);
         let form = |value: &Option<Tensor>| {
             value.as_ref().map_or("without a value".into(), |tensor| format!("{}{}", tensor.dtype(), tensor.shape()))
         };
-        for (original, new) in runs {
-            match (original, new) {
-                _ if form(original) != form(new) => {
-                    check.problem = Some(format!("it is {}, not {}", form(new), form(original)));
-                }
-                (Some(original), Some(new)) => check.add(original, new, tolerance)?,
-                _ => {}
-            }
+        if form(original) != form(new) {
+            check.problem = Some(format!("it is {}, not {}", form(new), form(original)));
+        } else if let (Some(original), Some(new)) = (original, new) {
+            check.compare(original, new, yardstick)?;
         }
         check.differs = check.problem.is_some() || check.differing > 0;
-        check.problem = check.problem.take().or_else(|| match (check.differing, check.compared) {
-            (0, 0) => Some(NOTHING_COMPARED.into()),
-            (0, _) => None,
-            (differing, compared) => Some(format!("{differing} of {compared} values differ")),
-        });
         Ok(check)
     }
 
-    fn add(&mut self, original: &Tensor, new: &Tensor, tolerance: Option<f64>) -> TensorResult<()> {
+    /// Adds what another run has found.
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.compared += other.compared;
+        self.differing += other.differing;
+        self.largest_error = self.largest_error.max(other.largest_error);
+        self.largest_relative_error = self.largest_relative_error.max(other.largest_relative_error);
+        self.tolerance = self.tolerance.max(other.tolerance);
+        self.differs |= other.differs;
+        self.problem = self.problem.take().or(other.problem);
+    }
+
+    /// How the values differ, given that they do.
+    pub(super) fn difference(&self) -> String {
+        self.problem.clone().unwrap_or_else(|| format!("{} of {} values differ", self.differing, self.compared))
+    }
+
+    /// Once all runs are in.
+    pub(super) fn concluded(self) -> Self {
+        let problem =
+            if self.differs { Some(self.difference()) } else { (self.compared == 0).then(|| NOTHING_COMPARED.into()) };
+        Self { problem, ..self }
+    }
+
+    fn compare(&mut self, original: &Tensor, new: &Tensor, yardstick: Yardstick) -> TensorResult<()> {
         let (wanted, found) = (numbers(original)?, numbers(new)?);
         let usual = match original.dtype() {
             DType::HALF | DType::BFLOAT16 => Some(NARROW_TOLERANCE),
             DType::FLOAT | DType::DOUBLE | DType::COMPLEX64 | DType::COMPLEX128 => Some(TOLERANCE),
             _ => None,
         };
-        self.tolerance = usual.map_or(0.0, |usual| tolerance.unwrap_or(usual));
-        let typical = typical_size(&wanted);
-        for (wanted, found) in wanted.into_iter().zip(found).filter(|(one, other)| !(one.is_nan() && other.is_nan())) {
+        self.tolerance = usual.map_or(0.0, |usual| yardstick.tolerance.unwrap_or(usual).max(yardstick.least_tolerance));
+        let typical = typical_size(&wanted).max(yardstick.least_typical);
+        let counts = |&(wanted, found): &(f64, f64)| {
+            if yardstick.only_finite { wanted.is_finite() } else { !(wanted.is_nan() && found.is_nan()) }
+        };
+        for (wanted, found) in wanted.into_iter().zip(found).filter(counts) {
             let error = (wanted - found).abs();
             let relative = error / (wanted.abs() + typical);
             if error.is_finite() {

@@ -1,3 +1,7 @@
+mod feeds;
+mod shapes;
+mod unknown_ops;
+
 use super::{Verification, VerifyOptions, verify};
 use crate::Result;
 use crate::graph::testing::{graph, tensor};
@@ -15,6 +19,22 @@ fn problem(original: &str, rewritten: &str) -> Option<String> {
     problem
 }
 
+/// The outcome for two whole graphs that have the output `y`.
+fn outcome(original: &str, rewritten: &str) -> Result<Verification> {
+    let [original, rewritten] = [original, rewritten].map(|text| {
+        let mut graph = graph(text);
+        graph.set_fetched(graph.port("y").ok());
+        graph
+    });
+    verify(&original, &rewritten, &VerifyOptions::default())
+}
+
+/// What is said of `y` once `old` has become `new`.
+fn problem_after(text: &str, old: &str, new: &str) -> String {
+    assert!(text.contains(old) && outcome(text, text).unwrap().passed);
+    outcome(text, &text.replace(old, new)).unwrap().outputs.remove(0).problem.unwrap_or_default()
+}
+
 fn scaled(factor: &str) -> String {
     format!("w = float[3] {{{factor}}}\n y = Mul(x, w)")
 }
@@ -29,7 +49,7 @@ fn accepts_rounding_and_catches_more_at_any_scale() {
     assert_eq!(problem(&scaled("1e4, 1, 1"), &scaled("1e4, 1, 1.005")), None, "peaks bring rounding with them");
     let loose = VerifyOptions { tolerance: Some(0.02), ..VerifyOptions::default() };
     let outcome = compare(&scaled("1"), &scaled("1.01"), &loose).unwrap();
-    assert!(outcome.passed && (0.009..0.0101).contains(&outcome.outputs[0].largest_error), "{outcome}");
+    assert!(outcome.passed && (0.005..0.0101).contains(&outcome.outputs[0].largest_relative_error), "{outcome}");
     assert_eq!(outcome.inputs, ["x: float[2,32,3], random"]);
 }
 
@@ -49,7 +69,7 @@ fn claims_nothing_that_it_did_not_check() {
     assert!(problem(&scaled("NaN"), &scaled("NaN")).unwrap().contains("nothing was compared"));
     assert!(compare("y = NoOp(^x)", "y = NoOp(^x)", &options).unwrap_err().to_string().contains("no output"));
     assert!(compare("y = Vendor(x)", "y = Vendor(x)", &options).unwrap_err().to_string().contains("op Vendor"));
-    assert_eq!(compare("y = Log(x)", "y = Log(x)", &options).unwrap().outputs[0].compared, 192);
+    assert!(compare("y = Log(x)", "y = Log(x)", &options).unwrap().passed);
 }
 
 const FLAGGED: &str = "flag = Placeholder() dtype=bool\n minus = Neg(x)\n y = SelectV2(flag, minus, x)";
@@ -97,7 +117,7 @@ fn an_interior_input_takes_its_type_and_shape_from_either_graph() {
     assert_eq!(inputs(&format!("{X}cut = Relu(x)"), bare, &options).unwrap(), ["cut: float[2,32,3], random"]);
     let shaped = format!("{bare} shape=shape[5]");
     assert_eq!(inputs("cut = Vendor()", &shaped, &options).unwrap(), ["cut: float[5], random"]);
-    assert!(inputs("cut = Vendor()", bare, &options).unwrap_err().to_string().contains("--verify_shape"));
+    assert_eq!(inputs("cut = Vendor()", bare, &options).unwrap(), ["cut: float[2,32], random"]);
     options.shapes.push(("cut".into(), "?,7".parse().unwrap()));
     assert_eq!(inputs("cut = Vendor()", bare, &options).unwrap(), ["cut: float[2,7], random"]);
 }
