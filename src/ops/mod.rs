@@ -16,6 +16,7 @@ mod control;
 pub(crate) mod copy;
 mod fact;
 mod flow;
+mod implied;
 #[cfg(test)]
 mod oracle;
 mod purity;
@@ -31,6 +32,7 @@ mod binary;
 mod blocks;
 pub(crate) mod cast;
 mod counts;
+pub(crate) mod composite;
 mod diagonal;
 mod fourier;
 mod gather;
@@ -76,6 +78,7 @@ const FAMILIES: &[&[Semantics]] = &[
     binary::OPS,
     blocks::OPS,
     cast::OPS,
+    composite::OPS,
     control::OPS,
     counts::OPS,
     diagonal::OPS,

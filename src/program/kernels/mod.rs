@@ -20,24 +20,7 @@ pub(super) fn plain_tensor(constant: &Constant) -> TensorResult<Tensor> {
 
 /// The op with the attributes that follow from its inputs.
 fn typed(op: impl Into<Operation>, inputs: &[Tensor]) -> Operation {
-    let mut op = op.into();
-    let arguments = op.info().map_or(&[][..], |info| &info.signature.input_arg);
-    let listed = (inputs.len() + 1).saturating_sub(arguments.len());
-    let mut rest = inputs;
-    for argument in arguments {
-        if let Some(first) = rest.first()
-            && !argument.type_attr.is_empty()
-        {
-            op = op.with(&argument.type_attr, first.dtype());
-        }
-        if argument.number_attr.is_empty() {
-            rest = rest.get(1..).unwrap_or_default();
-        } else {
-            op = op.with(&argument.number_attr, listed as i64);
-            rest = &rest[listed..];
-        }
-    }
-    op
+    op.into().for_inputs(inputs.iter().map(Tensor::dtype))
 }
 
 fn call_all(op: impl Into<Operation>, inputs: &[&Tensor]) -> TensorResult<Vec<Tensor>> {

@@ -1,6 +1,5 @@
 //! Convolutions: plain, grouped, depthwise and transposed.
 
-use super::compose::lowered_as;
 use super::window::{
     channels_last, check_rank, in_format, margins, number, on_image, padded, runtime_slides, span, spelt_out,
     unless_empty, without_padding,
@@ -14,7 +13,6 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single(&["Conv2D", "Conv3D"], |node| convolution(node.op, node.input(0), node.input(1))),
     Lowering::single(&["Conv"], general),
     Lowering::single(&["DepthwiseConv2dNative"], depthwise),
-    Lowering::single(&["FusedPadConv2D", "FusedResizeAndPadConv2D"], fused),
     Lowering::single(&["Conv2DBackpropInput", "Conv3DBackpropInputV2"], |node| {
         transposed(node, node.input(0).as_index())
     }),
@@ -95,17 +93,6 @@ fn depthwise<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
     let filter = filter.reshape_to(&[taps[0], taps[1], 1, channels * multiplier].map(number));
     let result = convolved(channels_last(image, window.channels_first)?, filter, &window.slides, channels)?;
     Ok(in_format(result, window.channels_first))
-}
-
-fn fused<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
-    let last = node.operands.len() - 1;
-    let (mut image, paddings, filter) = (node.input(0), node.input(last - 1), node.input(last));
-    if node.op.name() == "FusedResizeAndPadConv2D" {
-        let resize = Operation::new("ResizeBilinear").with("align_corners", node.flag("resize_align_corners"));
-        image = lowered_as(&resize, &[image, node.input(1)])?.cast(filter.dtype());
-    }
-    let pad = Operation::new("MirrorPad").with("mode", node.op.required("mode", Attr::string)?);
-    convolution(node.op, lowered_as(&pad, &[image, paddings])?, filter)
 }
 
 /// The spatial sizes in a vector that lists all of an image's sizes, or just those.

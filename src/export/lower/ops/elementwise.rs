@@ -65,10 +65,6 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     formula!("Reciprocal" | "Inv" => |x| if x.dtype().is_float() { x.unary(Unary::Reciprocal) } else { 1.0 / x }),
     formula!("Square" => |x| x * x),
     formula!("Rsqrt" => |x| x.unary(Unary::Sqrt).unary(Unary::Reciprocal)),
-    formula!("Erfc" => |x| 1.0 - x.unary(Unary::Erf)),
-    // Unlike `exp(x) - 1`, this keeps the digits of a small `x`.
-    formula!("Expm1" => |x| (x * 0.5).unary(Unary::Tanh) * (x.unary(Unary::Exp) + 1.0)),
-    formula!("Log1p" => |x| log1p(x)),
     formula!("Lgamma" => |x| log_gamma(x)),
     formula!("IsFinite" => |x| x.unary(Unary::Abs).less(f64::INFINITY)),
     formula!("Invert" => |x| inverted(x)),
@@ -103,11 +99,6 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     formula!("Mod" | "TruncateMod" => |a, b| remainder(a, b)),
     formula!("FloorDiv" => |a, b| floor_div(a, b)),
     formula!("FloorMod" => |a, b| floor_mod(a, b)),
-    formula!("DivNoNan" => |a, b| zero_where(b, a / b)),
-    formula!("MulNoNan" => |a, b| zero_where(b, a * b)),
-    formula!("Xdivy" => |a, b| zero_where(a, a / b)),
-    formula!("Xlogy" => |a, b| zero_where(a, a * b.unary(Unary::Log))),
-    formula!("Xlog1py" => |a, b| zero_where(a, a * log1p(b))),
     formula!("Atan2" => |y, x| atan2(y, x)),
     formula!("LeftShift" => |a, b| shifted(a, Binary::ShiftLeft, b)),
     formula!("RightShift" => |a, b| shifted_right(a, b)),
@@ -131,17 +122,6 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single(&["Cast"], cast),
     Lowering::single(&["Bitcast"], bitcast),
 ];
-
-fn zero_where<'b>(test: Term<'b>, result: Term<'b>) -> Term<'b> {
-    test.equal(0).select(result.builder.scalar(result.dtype(), 0.0), result)
-}
-
-/// The quotient makes up for the rounding of `1 + x`.
-fn log1p(x: Term) -> Term {
-    let sum = x + 1.0;
-    let logarithm = sum.unary(Unary::Log);
-    sum.equal(1).select(x, sum.equal(x).select(logarithm, logarithm * (x / (sum - 1.0))))
-}
 
 /// Stirling's series, eight steps up from `x` or from its mirror image.
 fn log_gamma<'b>(x: Term<'b>) -> Term<'b> {

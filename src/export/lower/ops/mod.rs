@@ -3,7 +3,6 @@
 mod audio;
 mod blocks;
 mod boxes;
-mod cells;
 mod classes;
 mod colour;
 mod complex;
@@ -41,7 +40,6 @@ const FAMILIES: &[&[Lowering]] = &[
     audio::LOWERINGS,
     blocks::LOWERINGS,
     boxes::LOWERINGS,
-    cells::LOWERINGS,
     classes::LOWERINGS,
     colour::LOWERINGS,
     complex::LOWERINGS,
@@ -76,7 +74,7 @@ pub(super) fn lowering(op: &Operation) -> Option<&'static Lowering> {
     if op.is_a(Class::PassesOn) || op.is_a(Class::Checks) {
         Some(&source::PASS_ON)
     } else {
-        BY_OP.get(op.name()).copied()
+        BY_OP.get(op.name()).copied().or_else(|| op.has_spelling().then_some(&compose::SPELT))
     }
 }
 
