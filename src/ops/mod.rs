@@ -59,6 +59,7 @@ pub use attr::{Attr, Attrs};
 pub(crate) use call::{Call, Inference, Semantics, ShapeRule};
 pub(crate) use class::Class;
 pub(crate) use control::{Chooser, Control};
+pub(crate) use declare::wrap_index;
 pub(crate) use fact::{Fact, Known};
 pub(crate) use flow::Flow;
 pub(crate) use lists::List;

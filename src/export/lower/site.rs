@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::failure::FailureId;
 use super::list::List;
-use crate::ops::{Attr, Operation};
+use crate::ops::{Attr, Operation, wrap_index};
 use crate::program::{Builder, OPEN_RANK, Term};
 use crate::tensor::{Constant, TensorResult};
 
@@ -75,9 +75,8 @@ impl<'b> Site<'_, 'b> {
 
 /// An axis among `rank`, which counts from the end if it is negative.
 pub(super) fn wrap_axis(axis: i64, rank: usize) -> TensorResult<usize> {
-    let from_start = if axis < 0 { axis.saturating_add(rank as i64) } else { axis };
-    ensure!((0..rank as i64).contains(&from_start), "a tensor of rank {rank} has no axis {axis}");
-    Ok(from_start as usize)
+    let Some(from_start) = wrap_index(axis, rank) else { fail!("a tensor of rank {rank} has no axis {axis}") };
+    Ok(from_start)
 }
 
 type Single = for<'b> fn(&Site<'_, 'b>) -> TensorResult<Term<'b>>;

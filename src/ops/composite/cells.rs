@@ -100,7 +100,8 @@ pub(super) fn gru_cell<'d>(node: &'d Draft<'d>) -> TensorResult<Vec<Part<'d>>> {
     let (units, depth) = (state.dim(1), &x.dim(1) + &state.dim(1));
     gate_weights.expect("w_ru", &[&depth, &(&units * &Size::of(2))])?;
     weights.expect("w_c", &[&depth, &units])?;
-    let [reset, update] = node.concat(&[x, state], 1).dense(gate_weights, gate_bias).columns().map(|it| it.map("Sigmoid"));
+    let [reset, update] =
+        node.concat(&[x, state], 1).dense(gate_weights, gate_bias).columns().map(|it| it.map("Sigmoid"));
     let candidate = node.concat(&[x, state * reset], 1).dense(weights, bias).map("Tanh");
     Ok(vec![reset, update, candidate, update * (state - candidate) + candidate])
 }

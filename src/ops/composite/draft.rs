@@ -44,7 +44,8 @@ impl<'d> Draft<'d> {
     }
 
     pub fn finish(&self, results: &[Part]) -> Recipe {
-        let block = Block { params: (0..self.input_count).collect(), steps: self.steps.take(), results: slots(results) };
+        let block =
+            Block { params: (0..self.input_count).collect(), steps: self.steps.take(), results: slots(results) };
         Recipe { block, facts: results.iter().map(|result| result.fact()).collect(), cost: self.cost.borrow().clone() }
     }
 
@@ -226,7 +227,8 @@ impl<'d> Part<'d> {
 
     /// A matrix's columns, in `N` equal parts.
     pub fn columns<const N: usize>(self) -> [Self; N] {
-        let parts = self.draft.apply_all(Operation::new("Split").with("num_split", N as i64), &[self.draft.int(1), self]);
+        let parts =
+            self.draft.apply_all(Operation::new("Split").with("num_split", N as i64), &[self.draft.int(1), self]);
         std::array::from_fn(|index| parts[index])
     }
 

@@ -43,7 +43,7 @@ pub(super) fn with_followers<'d>(node: &'d Draft<'d>) -> TensorResult<Vec<Part<'
 
 fn followed<'d>(x: Part<'d>, op: &str, arguments: &mut impl Iterator<Item = Part<'d>>) -> TensorResult<Part<'d>> {
     let node = x.draft;
-    let mut argument = || {
+    let mut argument = || -> TensorResult<Part<'d>> {
         let Some(next) = arguments.next() else { fail!("it has no input for its fused {op}") };
         Ok(next)
     };

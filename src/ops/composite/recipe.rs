@@ -61,7 +61,7 @@ pub(crate) trait Medium {
 impl Block {
     fn run<M: Medium>(&self, medium: &mut M, arguments: Vec<M::Value>) -> TensorResult<Vec<M::Value>> {
         let mut values: HashMap<Slot, M::Value> = self.params.iter().copied().zip(arguments).collect();
-        let read = |values: &HashMap<Slot, M::Value>, slots: &[Slot]| {
+        let read = |values: &HashMap<Slot, M::Value>, slots: &[Slot]| -> TensorResult<Vec<M::Value>> {
             let found: Option<Vec<_>> = slots.iter().map(|slot| values.get(slot).cloned()).collect();
             let Some(found) = found else { fail!("one of the ops that it is made of gives too few outputs") };
             Ok(found)

@@ -44,7 +44,8 @@ impl Applier<'_> {
     fn convert(&mut self, id: NodeId, Conversion { op, inputs, outputs, is_in_loop }: Conversion) {
         self.is_in_loop = is_in_loop;
         let old_inputs: Vec<_> = self.graph[id].inputs().collect();
-        let new_inputs: Vec<_> = old_inputs.iter().zip(inputs).filter_map(|(&port, it)| self.input(id, port, it)).collect();
+        let new_inputs: Vec<_> =
+            old_inputs.iter().zip(inputs).filter_map(|(&port, it)| self.input(id, port, it)).collect();
         self.loose.extend(old_inputs.iter().map(|port| port.node));
         if outputs.is_empty() {
             self.graph.set_operation(id, op);
@@ -70,7 +71,8 @@ impl Applier<'_> {
     fn hand_over(&mut self, original: &Node, id: NodeId, new: NodeId, outputs: &[Output]) {
         // Where the user names no outputs, they are what nothing reads.
         let is_sink = original.uses().is_empty() && !original.is_pinned();
-        let last_fetched = if is_sink { Some(outputs.len() as u32 - 1) } else { original.fetched_ports().iter().copied().max() };
+        let last_fetched =
+            if is_sink { Some(outputs.len() as u32 - 1) } else { original.fetched_ports().iter().copied().max() };
         let mut restored = Vec::new();
         for (index, output) in (0..).zip(outputs) {
             let (op, inputs) = self.restoring(new.port(index), output);
@@ -182,7 +184,10 @@ impl Applier<'_> {
     fn transposed_from(&self, port: Port) -> Option<(Port, Vec<usize>)> {
         let node = &self.graph[port.node];
         let [source, order] = node.exact_inputs()?;
-        if node.op() != "Transpose" || node.is_fed() || node.control_count() + self.graph[order.node].control_count() > 0 {
+        if node.op() != "Transpose"
+            || node.is_fed()
+            || node.control_count() + self.graph[order.node].control_count() > 0
+        {
             return None;
         }
         let order = self.constant(order)?.to_tensor().ok()?.to_i64s().ok()?;

@@ -39,6 +39,12 @@ impl Converter<'_> {
     }
 }
 
+/// `Sum`, `Mean` and their kind, which TensorFlow marks by the name of their second argument.
+fn is_reduction(node: &Node) -> bool {
+    let second = node.operation().info().and_then(|info| info.signature.input_arg.get(1));
+    second.is_some_and(|argument| argument.name == "reduction_indices")
+}
+
 /// A node whose images have `rank` axes, and its conversion so far.
 struct Site<'c, 'a> {
     converter: &'c Converter<'a>,
@@ -54,7 +60,7 @@ impl Site<'_, '_> {
         let only_passes_on = node.is_a(Class::PassesOn) || (node.is_a(Class::Checks) && node.attr("shape").is_none());
         let (images, outputs) = match node.op() {
             _ if node.is_a(Class::ElementWise) => return self.broadcasts(),
-            _ if node.is_a(Class::Reduces) => return self.reduces(),
+            _ if is_reduction(node) => return self.reduces(),
             _ if node.is_a(Class::Concatenates) => {
                 let (axis, parts) = if node.op() == "Concat" { (0, 1..count) } else { (count - 1, 0..count - 1) };
                 self.move_axes(axis)?;

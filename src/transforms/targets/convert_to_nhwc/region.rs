@@ -84,7 +84,8 @@ fn trim(view: View, order: &[NodeId], plan: &mut Plan) {
         let costs = |&&(port, moves): &&(Port, bool)| moves && !is_free(port) && converted_readers[&port] == 1;
         let moves = |output: &Output| matches!(output, Output::Image(image) if image.needs_transpose());
         let outputs = (0..).zip(&conversion.outputs).filter(|(_, output)| moves(output));
-        let readers: Vec<usize> = outputs.filter_map(|(index, _)| converted_readers.get(&id.port(index)).copied()).collect();
+        let readers: Vec<usize> =
+            outputs.filter_map(|(index, _)| converted_readers.get(&id.port(index)).copied()).collect();
         let is_read_outside = view[id].is_pinned() || view[id].uses().len() > readers.iter().sum();
         if readers.len() <= inputs.iter().filter(costs).count() + usize::from(is_read_outside) {
             inputs.iter().for_each(|&(port, _)| *converted_readers.entry(port).or_default() -= 1);
