@@ -84,13 +84,13 @@ def write_schema() -> None:
 
 
 def write_ops() -> None:
-    """One `OpDef` a line, cut down to the signature: no prose, constraints or full types."""
+    """One `OpDef` a line, cut down to the signature: no prose or full types."""
     ops = op_def_pb2.OpList.FromString(c_api.TF_GetBuffer(c_api.TF_GetAllOpList())).op
     lines = []
     for op in sorted(ops, key=lambda op: str(op.name)):
         for message in [op, *op.input_arg, *op.output_arg, *op.attr]:
             for field, _ in message.ListFields():
-                if field.name in ("summary", "description", "deprecation", "allowed_values", "experimental_full_type"):
+                if field.name in ("summary", "description", "deprecation", "experimental_full_type"):
                     message.ClearField(field.name)
         lines.append(text_format.MessageToString(op, as_one_line=True))
     (HERE / "ops.txt").write_text("\n".join(lines) + "\n")

@@ -35,6 +35,9 @@ pub mod model;
 
 pub mod pipeline;
 
+#[doc(hidden)]
+pub mod scripting;
+
 pub mod report;
 
 pub mod cli;

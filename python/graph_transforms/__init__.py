@@ -3,6 +3,7 @@
 `TransformGraph` stands in for TensorFlow 1's function of that name. For anything more, `load` a `Graph`.
 """
 
+from . import ops
 from ._compat import TransformGraph
 from ._errors import (
     Error,
@@ -16,8 +17,23 @@ from ._errors import (
 )
 from ._graph import Graph, list_transforms, load, set_threads, summarize
 from ._native import VERSION as _VERSION
+from ._node import Node
 from ._options import VerifyOptions
-from ._results import Comparison, Difference, Flag, Flops, Node, OutputCheck, Step, Summary, TensorInfo, Verification
+from ._results import (
+    Comparison,
+    Difference,
+    Flag,
+    Flops,
+    Gap,
+    OutputCheck,
+    Readiness,
+    Step,
+    Summary,
+    TensorInfo,
+    Verification,
+)
+from ._rules import Rule, rule
+from ._tensor import Tensor
 
 __version__ = _VERSION
 
@@ -28,14 +44,18 @@ __all__ = [
     "FileError",
     "Flag",
     "Flops",
+    "Gap",
     "Graph",
     "GraphError",
     "GraphWarning",
     "Node",
     "OutputCheck",
+    "Readiness",
+    "Rule",
     "RunError",
     "Step",
     "Summary",
+    "Tensor",
     "TensorInfo",
     "TransformError",
     "TransformGraph",
@@ -45,6 +65,8 @@ __all__ = [
     "VerifyOptions",
     "list_transforms",
     "load",
+    "ops",
+    "rule",
     "set_threads",
     "summarize",
 ]

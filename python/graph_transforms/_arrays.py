@@ -40,21 +40,21 @@ def to_array(tensor: _Tensor) -> NDArray[Any]:
 def to_feeds(values: Mapping[str, ArrayLike]) -> list[tuple[str, _Tensor]]:
     if not isinstance(values, Mapping):
         raise TypeError(f"feeds must be a dictionary from names to values, not {type(values).__name__}")
-    return [(name, _to_tensor(name, value)) for name, value in values.items()]
+    return [(name, to_tensor(f"the value for `{name}`", value)) for name, value in values.items()]
 
 
-def _to_tensor(name: str, value: ArrayLike) -> _Tensor:
+def to_tensor(what: str, value: object) -> _Tensor:
     require_numpy()
     import numpy as np
 
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise UsageError(f"the value for `{name}` is not an array: {error}") from None
+        raise UsageError(f"{what} is not an array: {error}") from None
     if array.dtype.kind not in "OSTU":
         return array.dtype.name, list(array.shape), array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
     # From the value itself, since NumPy's text types drop the zero bytes at an item's end.
     items = [item.encode() if isinstance(item, str) else item for item in np.asarray(value, dtype=object).flat]
     if not all(isinstance(item, bytes) for item in items):
-        raise UsageError(f"the value for `{name}` must hold only numbers, only flags or only strings")
+        raise UsageError(f"{what} must hold only numbers, only flags or only strings")
     return "string", list(array.shape), items

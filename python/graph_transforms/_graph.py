@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from . import _arrays, _native, _options
+from . import _arrays, _attrs, _native, _options, _rules, ops
 from ._errors import UsageError, warn
+from ._literals import DType, literal
+from ._node import Node, node_of
 from ._options import Message, Path, Shapes, Strings, VerifyOptions
-from ._results import Comparison, Node, Step, Summary, Verification
+from ._results import Comparison, Readiness, Step, Summary, Verification
+from ._rules import Transforms
+from ._tensor import Tensor, TensorLike, formula
 from ._wording import with_arguments
 
 if TYPE_CHECKING:
@@ -19,9 +23,9 @@ _MOST_THREADS = 1024
 
 
 class Graph:
-    """A TensorFlow graph, as `load` gives it. It never changes, so threads may share it.
+    """A TensorFlow graph, as `load` gives it. It never changes, so threads may share it: each edit gives a new one.
 
-    `len`, `in` and iteration go over its nodes, not counting those in functions.
+    `len`, `in` and iteration go over its nodes, not counting those in functions. `graph[name]` is a `Tensor`.
 
     Attributes:
         steps: What each transform did, if `transform` made this graph.
@@ -37,6 +41,11 @@ class Graph:
         self.steps = tuple(steps)
         self.verification = verification
 
+    @staticmethod
+    def of(*outputs: Tensor) -> Graph:
+        """A new graph of formulas, whose placeholders are its inputs."""
+        return Graph(_native.Graph.empty()).with_outputs(*outputs)
+
     def __repr__(self) -> str:
         return f"<Graph of {len(self)} nodes, inputs {self.inputs}, outputs {self.outputs}>"
 
@@ -47,7 +56,22 @@ class Graph:
         return name in self._native
 
     def __iter__(self) -> Iterator[Node]:
-        return map(Node._make, self._native.nodes())
+        return (node_of(self._native, fields) for fields in self._native.nodes())
+
+    def __getitem__(self, name: str) -> Tensor:
+        return Tensor(self._native.tensor(name))
+
+    def __copy__(self) -> Graph:
+        return Graph(self._native, self.steps, self.verification)
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Graph:
+        import copy
+
+        # The nodes and weights never change, so they are shared.
+        return Graph(self._native, *copy.deepcopy((self.steps, self.verification), memo))
+
+    def __reduce__(self) -> tuple[Callable[..., Graph], tuple[object, ...]]:
+        return _restore, (self._native.snapshot(), self.steps, self.verification)
 
     @property
     def inputs(self) -> list[str]:
@@ -60,20 +84,97 @@ class Graph:
         return self._native.outputs()
 
     def nodes(self) -> list[Node]:
-        """Every node outside functions."""
+        """Every node outside functions: in the order of the file or, after any change, of execution."""
         return list(self)
 
     def node(self, name: str) -> Node:
         """The node of this name. If there is none, the `UsageError` offers the nearest names."""
-        return Node._make(self._native.node(name))
+        return node_of(self._native, self._native.node(name))
 
     def constant(self, name: str) -> NDArray[Any]:
         """A copy of a `Const` node's value. Needs NumPy."""
         return _arrays.to_array(self._native.constant(name))
 
+    def with_constants(self, values: Mapping[str, ArrayLike]) -> Graph:
+        """Gives `Const` nodes, by name, other values. Each keeps its type, and may change its shape."""
+        if not isinstance(values, Mapping):
+            raise TypeError(f"values must be a dictionary from names to values, not {type(values).__name__}")
+        return _edited(*self._native.set_constants([(name, literal(value)) for name, value in values.items()]))
+
+    def with_attrs(self, name: str, /, **attrs: object) -> Graph:
+        """Sets attributes of a node. None removes one, so that the op's default holds."""
+        op = self.node(name).op
+        changes = [(key, None if value is None else _attrs.encoded(op, key, value)) for key, value in attrs.items()]
+        return _edited(*self._native.set_attrs(name, changes))
+
+    def add(self, *tensors: Tensor) -> Graph:
+        """Adds the nodes of these formulas. They become further outputs, and their placeholders further inputs."""
+        return _edited(*self._native.set_outputs(self._formulas(tensors), True))
+
+    def with_outputs(self, *tensors: Tensor | str) -> Graph:
+        """Like `add`, but these become the only outputs. `transform` removes what they do not need."""
+        if not tensors:
+            raise UsageError("give at least one output")
+        return _edited(*self._native.set_outputs(self._formulas(tensors), False))
+
+    def _formulas(self, tensors: Sequence[Tensor | str]) -> list[_native.Formula]:
+        for tensor in tensors:
+            if not isinstance(tensor, (Tensor, str)):
+                raise TypeError(f"expected each output as a Tensor or a name, not {type(tensor).__name__}")
+        return [formula(self[tensor] if isinstance(tensor, str) else tensor) for tensor in tensors]
+
+    def replace(self, name: str, value: TensorLike) -> Graph:
+        """Has all that read or fetch a tensor get `value`, but for the nodes that `value` itself needs.
+
+        So `graph.replace("a", graph["a"] * 2)` inserts a node. The name passes to the new value, unless it is that of
+        an input that is still read, or of a node with several outputs. What is no longer needed goes.
+        """
+        return _edited(*self._native.replace(name, formula(value)))
+
+    def preprocess(
+        self,
+        name: str,
+        function: Callable[[Tensor], TensorLike],
+        *,
+        dtype: DType | None = None,
+        shape: Sequence[int | None] | None = None,
+    ) -> Graph:
+        """Puts a formula in front of an input, which keeps its name and its place in a signature.
+
+        Args:
+            name: The input.
+            function: Is given the new input, and gives what the graph used to be fed.
+            dtype: The new input's type. By default the old one's.
+            shape: The new input's shape. By default the old one's.
+        """
+        old = self[name]
+        new = ops.Placeholder(
+            dtype=old.dtype if dtype is None else dtype,
+            shape=old.shape if shape is None else shape,
+            name=(old.name or name).replace(":", "_"),
+        )
+        return _edited(*self._native.replace_input(name, formula(function(new))))
+
+    def postprocess(self, name: str, function: Callable[[Tensor], TensorLike]) -> Graph:
+        """Puts a formula behind an output, which keeps its name and its place in a signature."""
+        return _edited(*self._native.replace_output(name, formula(function(self[name]))))
+
+    def join(self, other: Graph, feeds: Mapping[str, str] | None = None, *, prefix: str = "") -> Graph:
+        """Gives one graph of this one and `other`. Its inputs and outputs are those of both that are not connected.
+
+        Args:
+            other: The second graph. Its nodes, functions, loops and shared state get a number where a name is taken.
+            feeds: For inputs of `other`, the tensors of this graph that feed them. By default the only output feeds
+                the only input. With `{}` the two stand side by side.
+            prefix: A scope for the names of all nodes of `other`.
+        """
+        if not (feeds is None or isinstance(feeds, Mapping)):
+            raise TypeError(f"feeds must be a dictionary from names to names, not {type(feeds).__name__}")
+        return _edited(*self._native.join(_native_of(other), None if feeds is None else list(feeds.items()), prefix))
+
     def transform(
         self,
-        transforms: Strings = _native.DEFAULT_TRANSFORMS,
+        transforms: Transforms = _native.DEFAULT_TRANSFORMS,
         *,
         inputs: Strings = (),
         outputs: Strings = (),
@@ -82,7 +183,7 @@ class Graph:
         """Gives a new graph with the transforms applied.
 
         Args:
-            transforms: What to do, in order: a string as for `--transforms`, or a list of such strings.
+            transforms: What to do, in order: a string as for `--transforms`, a `Rule`, or a list of those.
             inputs: The tensors that will be fed, in place of this graph's `inputs`.
             outputs: The tensors that will be fetched, in place of this graph's `outputs`.
             verify: Whether, or how, to run the graph before and after on the same inputs.
@@ -91,7 +192,7 @@ class Graph:
             VerificationError: The results differ. The message names the first step that changed them.
         """
         native, fields, report = self._native.transform(
-            " ".join(_options.strings(transforms, "transforms")),
+            _rules.parts(transforms),
             _options.names(inputs, "inputs"),
             _options.names(outputs, "outputs"),
             _options.for_optional_verify(verify),
@@ -103,6 +204,10 @@ class Graph:
     def summarize(self) -> Summary:
         """Describes the graph: its inputs, outputs, ops and cost, and the flags that decide its branches."""
         return Summary(self._native.summarize())
+
+    def readiness(self, target: str) -> Readiness:
+        """Lists the ops that a target such as "onnx" or "tflite" cannot take, and the transforms that help."""
+        return Readiness(self._native.readiness(target))
 
     def compare(self, other: Graph) -> Comparison:
         """Lists the nodes and functions of `other` that differ from this graph's."""
@@ -148,7 +253,7 @@ class Graph:
         Args:
             path: A name that ends in `.onnx` or `.c` chooses that format, and any other a binary `GraphDef`.
             as_text: The same as `format="text"`.
-            format: The format whatever the name, as for `--out_format`.
+            format: The format whatever the name, as for `--out_format`. With "saved_model", `path` is a folder.
             onnx_opset: From 13 to 21. By default 17, or the lowest above it that the model needs.
             inputs_as_nchw: The images among the inputs that an exported model takes with their channels first.
             outputs_as_nchw: The images among the outputs that it gives so.
@@ -188,7 +293,18 @@ class Graph:
 
 
 def _step(step: Step) -> Step:
-    return step._replace(notes=list(map(with_arguments, step.notes)), warnings=list(map(with_arguments, step.warnings)))
+    notes, kept, warnings = (list(map(with_arguments, lines)) for lines in (step.notes, step.kept, step.warnings))
+    return step._replace(notes=notes, kept=kept, warnings=warnings)
+
+
+def _edited(native: _native.Graph, warnings: list[str]) -> Graph:
+    warn(warnings)
+    return Graph(native)
+
+
+def _restore(snapshot: bytes, steps: Sequence[Step], verification: Verification | None) -> Graph:
+    """Pickles name this function, so it must stay where it is."""
+    return Graph(_native.restore(snapshot), steps, verification)
 
 
 def _native_of(graph: Graph) -> _native.Graph:

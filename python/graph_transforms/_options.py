@@ -17,7 +17,7 @@ Strings = Union[str, Iterable[str]]
 Path = Union[str, "os.PathLike[str]"]
 Shapes = Mapping[str, Sequence[Optional[int]]]
 
-_MOST_DIMENSIONS = 254
+MOST_DIMENSIONS = 254
 
 
 class Message(Protocol):
@@ -48,8 +48,13 @@ class VerifyOptions(NamedTuple):
     seed: int = 0
 
 
+def listed(given: object) -> list[object]:
+    """One thing stands for a list of it."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, (str, bytes)) else [given]
+
+
 def strings(given: Strings, argument: str) -> list[str]:
-    items = list(given) if isinstance(given, Iterable) and not isinstance(given, (str, bytes)) else [given]
+    items = listed(given)
     for item in items:
         if not isinstance(item, str):
             raise TypeError(f"{argument} must be a string or a list of strings; found {type(item).__name__}")
@@ -71,19 +76,20 @@ def whole_number(value: int, argument: str, most: int = 2**63 - 1) -> int:
     return value
 
 
-def named_shapes(given: Shapes | None, argument: str) -> list[tuple[str, list[int | None]]]:
+def sizes(shape: Iterable[int | None], what: str) -> list[int | None]:
     """Both None and -1 stand for an unknown size."""
+    found = [None if size is None or size == -1 else whole_number(size, f"a size of {what}") for size in shape]
+    if len(found) > MOST_DIMENSIONS:
+        raise UsageError(f"{what} may have at most {MOST_DIMENSIONS} dimensions")
+    return found
+
+
+def named_shapes(given: Shapes | None, argument: str) -> list[tuple[str, list[int | None]]]:
     if given is None:
         return []
     if not isinstance(given, Mapping):
         raise TypeError(f"{argument} must map names to lists of sizes; found {type(given).__name__}")
-    shapes = []
-    for name, shape in given.items():
-        sizes = [None if size is None or size == -1 else whole_number(size, f"a size of `{name}`") for size in shape]
-        if len(sizes) > _MOST_DIMENSIONS:
-            raise UsageError(f"the shape of `{name}` may have at most {_MOST_DIMENSIONS} dimensions")
-        shapes.append((name, sizes))
-    return shapes
+    return [(name, sizes(shape, f"`{name}`")) for name, shape in given.items()]
 
 
 def for_load(

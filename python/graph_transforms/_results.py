@@ -4,18 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
+from ._wording import with_arguments
+
 if TYPE_CHECKING:
     from . import _native
-
-
-class Node(NamedTuple):
-    """A node of a graph. `inputs` names the tensors that it reads, and `controls` the nodes that it waits for."""
-
-    name: str
-    op: str
-    inputs: list[str]
-    controls: list[str]
-    device: str
 
 
 class Step(NamedTuple):
@@ -79,7 +71,18 @@ class OutputCheck(NamedTuple):
     problem: str | None
 
 
-_Record = TypeVar("_Record", TensorInfo, Flag, Flops, Difference, OutputCheck)
+class Gap(NamedTuple):
+    """The nodes of one op that a target cannot take. `node` is the first, and `left` counts those that `help` leaves."""
+
+    op: str
+    node_count: int
+    node: str
+    reason: str
+    help: list[str]
+    left: int
+
+
+_Record = TypeVar("_Record", TensorInfo, Flag, Flops, Gap, Difference, OutputCheck)
 
 
 def _record(kind: type[_Record], fields: dict[str, Any]) -> _Record:
@@ -134,6 +137,27 @@ class Summary(_Report):
         return self._report["html"]
 
 
+class Readiness(_Report):
+    """What `summarize_graph --target` tells of a graph. It is true if the target takes the graph as it is."""
+
+    def __init__(self, report: _native._Report) -> None:
+        super().__init__(report)
+        fields = self.to_dict()
+        self.target: str = fields["target"]
+        # A tuple has a `count` of its own.
+        self.gaps = [_record(Gap, gap | {"node_count": gap["count"]}) for gap in fields["gaps"]]
+        self.transforms: str = fields["transforms"]
+        self.input_shapes: list[str] = fields["input_shapes"]
+        self.cut_inputs: list[str] = fields["cut_inputs"]
+        self.cut_outputs: list[str] = fields["cut_outputs"]
+
+    def __repr__(self) -> str:
+        return with_arguments(super().__repr__())
+
+    def __bool__(self) -> bool:
+        return not self.gaps
+
+
 class Comparison(_Report):
     """What `compare_graphs` tells of two graphs. It is true if they are equal."""
 
@@ -155,6 +179,10 @@ class Verification(_Report):
         self.passed: bool = fields["passed"]
         self.inputs: list[str] = fields["inputs"]
         self.outputs = [_record(OutputCheck, output) for output in fields["outputs"]]
+        self.outputs = [it._replace(problem=it.problem and with_arguments(it.problem)) for it in self.outputs]
+
+    def __repr__(self) -> str:
+        return with_arguments(super().__repr__())
 
     def __bool__(self) -> bool:
         return self.passed

@@ -26,9 +26,29 @@ _ARGUMENTS = {
     "--verify_shape": "`VerifyOptions.shapes`",
     "--verify_tolerance": "`VerifyOptions.tolerance`",
 }
+# Advice to run a program.
+_COMMANDS = {
+    "`summarize_graph`": "`summarize`",
+    "`summarize_graph --find=REGEX` searches the names": "`nodes()` lists them",
+}
 # What stands in backticks is a name or a whole command, and stays. A flag's sample value goes with the flag.
-_QUOTED_OR_FLAG = re.compile(r"`[^`]*`|(?<![^ (])(--[a-z_]+)(?:=[^\s;]*[^\s;,.])?")
+_QUOTED_OR_FLAG = re.compile(r"`(--inputs|--outputs)=([^`]*)`|`[^`]*`|(?<![^\s(])(--[a-z_]+)(?:=([^\s;]*[^\s;,.]))?")
+_NAMED_SIZES = re.compile(r"(.+)=([-\d,]+)")
 
 
 def with_arguments(message: str) -> str:
-    return _QUOTED_OR_FLAG.sub(lambda found: _ARGUMENTS.get(found[1], found[0]), message)
+    for command, call in _COMMANDS.items():
+        message = message.replace(command, call)
+    return _QUOTED_OR_FLAG.sub(_argument, message)
+
+
+def _argument(found: re.Match[str]) -> str:
+    flag, value = found[1] or found[3], found[2] or found[4]
+    if flag not in _ARGUMENTS:
+        return found[0]
+    argument = _ARGUMENTS[flag].strip("`")
+    if value and flag in ("--inputs", "--outputs", "--out_format"):
+        return f'`{argument}="{value}"`'
+    if value and flag == "--input_shape" and (shape := _NAMED_SIZES.fullmatch(value)):
+        return f'`{argument}={{"{shape[1]}": [{shape[2].replace(",", ", ")}]}}`'
+    return _ARGUMENTS[flag]

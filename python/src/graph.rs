@@ -1,20 +1,24 @@
 //! A graph that never changes, so that any number of Python threads may use it.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use graph_transforms::export::{Export, OutputFormat};
 use graph_transforms::graph::{Node, Port};
 use graph_transforms::model::{LoadOptions, Model};
 use graph_transforms::pipeline::{Pipeline, StepReport};
-use graph_transforms::report::{Comparison, Summary};
+use graph_transforms::report::{Comparison, Readiness, Summary};
+use graph_transforms::scripting::{Edit, Tensors, stored};
 use graph_transforms::transforms::Registry;
 use graph_transforms::{Error, Log, interpreter};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
+use crate::attrs::Given;
+use crate::formula::{Formula, unwrapped};
 use crate::report::Report;
 use crate::tensor::{self, Feeds, Parts};
-use crate::{options, work};
+use crate::{options, rule, work};
 
 type Warnings = Vec<String>;
 /// The fields of `graph_transforms.Node`.
@@ -23,15 +27,17 @@ type NodeFields<'a> = (&'a str, &'a str, Vec<String>, Vec<&'a str>, &'a str);
 type StepFields = (&'static str, usize, usize, bool, f64, Vec<String>, Vec<String>, Warnings);
 
 enum Origin {
-    File(PathBuf, LoadOptions),
-    Bytes,
-    Transform,
+    File(Model, PathBuf, LoadOptions),
+    Bytes(Model),
+    /// What the file told of the model no longer holds.
+    Derived(graph_transforms::graph::Graph),
 }
 
 #[pyclass(frozen, module = "graph_transforms._native")]
 pub struct Graph {
-    model: Model,
     origin: Origin,
+    /// Worked out when the first is asked for.
+    tensors: OnceLock<Tensors>,
 }
 
 #[pyfunction]
@@ -39,7 +45,7 @@ pub fn load_file(py: Python<'_>, path: PathBuf, options: options::Load) -> PyRes
     let options = options.into();
     // Were the file mapped, a script that opens it for writing would crash the interpreter.
     let model = work::run(py, || Model::load_into_memory(&path, &options))?;
-    Ok(Graph::loaded(model, Origin::File(path, options)))
+    Ok(Graph::loaded(model, |model| Origin::File(model, path, options)))
 }
 
 #[pyfunction]
@@ -47,18 +53,47 @@ pub fn load_bytes(py: Python<'_>, content: PyBackedBytes, options: options::Load
     Ok(Graph::loaded(work::run(py, || Model::from_bytes(content, &options.into()))?, Origin::Bytes))
 }
 
+#[pyfunction]
+pub fn restore(py: Python<'_>, snapshot: PyBackedBytes) -> PyResult<Graph> {
+    work::run(py, || stored::restore(bytes::Bytes::from_owner(snapshot))).map(Graph::derived)
+}
+
 impl Graph {
-    fn loaded(mut model: Model, origin: Origin) -> (Self, Warnings) {
+    fn loaded(mut model: Model, origin: impl FnOnce(Model) -> Origin) -> (Self, Warnings) {
         let warnings = std::mem::take(&mut model.warnings);
-        (Self { model, origin }, warnings)
+        (Self { origin: origin(model), tensors: OnceLock::new() }, warnings)
+    }
+
+    fn derived(graph: graph_transforms::graph::Graph) -> Self {
+        Self { origin: Origin::Derived(graph), tensors: OnceLock::new() }
+    }
+
+    fn graph(&self) -> &graph_transforms::graph::Graph {
+        match &self.origin {
+            Origin::File(model, ..) | Origin::Bytes(model) => &model.graph,
+            Origin::Derived(graph) => graph,
+        }
+    }
+
+    fn edited(
+        &self,
+        py: Python<'_>,
+        change: impl FnOnce(&mut Edit) -> graph_transforms::Result<()> + Send,
+    ) -> PyResult<(Self, Warnings)> {
+        let (graph, warnings) = work::run(py, || {
+            let mut edit = Edit::of(self.graph());
+            change(&mut edit)?;
+            edit.finish()
+        })?;
+        Ok((Self::derived(graph), warnings))
     }
 
     fn names(&self, ports: impl Iterator<Item = Port>) -> Vec<String> {
-        ports.map(|port| self.model.graph.port_name(port)).collect()
+        ports.map(|port| self.graph().port_name(port)).collect()
     }
 
     fn fields<'a>(&'a self, node: &'a Node) -> NodeFields<'a> {
-        let controls = node.controls().map(|id| self.model.graph[id].name()).collect();
+        let controls = node.controls().map(|id| self.graph()[id].name()).collect();
         (node.name(), node.op(), self.names(node.inputs()), controls, node.device())
     }
 
@@ -68,7 +103,7 @@ impl Graph {
         options: options::Save,
         write: impl FnOnce(&Export, &mut Warnings) -> graph_transforms::Result<T>,
     ) -> graph_transforms::Result<(T, Warnings)> {
-        let (graph, mut log) = (&self.model.graph, Log::default());
+        let (graph, mut log) = (self.graph(), Log::default());
         let export = Export::new(graph, format, &options.export_options(), &mut log)?;
         if let Some(verify) = options.verify {
             Pipeline::parse("", &Registry::standard())?.verify_export(
@@ -83,7 +118,7 @@ impl Graph {
     }
 
     fn find(&self, name: &str) -> graph_transforms::Result<&Node> {
-        Ok(&self.model.graph[self.model.graph.port(name)?.node])
+        Ok(&self.graph()[self.graph().port(name)?.node])
     }
 }
 
@@ -95,24 +130,33 @@ fn step_fields(step: &StepReport) -> StepFields {
 
 #[pymethods]
 impl Graph {
+    #[staticmethod]
+    fn empty() -> PyResult<Self> {
+        stored::empty().map(Self::derived).map_err(work::exception)
+    }
+
     fn __len__(&self) -> usize {
-        self.model.graph.len()
+        self.graph().len()
     }
 
     fn __contains__(&self, name: &str) -> bool {
-        self.model.graph.find(name).is_some()
+        self.graph().find(name).is_some()
     }
 
     fn inputs(&self) -> Vec<String> {
-        self.names(self.model.graph.inputs().iter().copied())
+        self.names(self.graph().inputs().iter().copied())
     }
 
     fn outputs(&self) -> Vec<String> {
-        self.names(self.model.graph.outputs().iter().copied())
+        self.names(self.graph().outputs().iter().copied())
     }
 
     fn nodes(&self) -> Vec<NodeFields<'_>> {
-        self.model.graph.nodes().map(|(_, node)| self.fields(node)).collect()
+        let graph = self.graph();
+        match self.origin {
+            Origin::Derived(_) => graph.execution_order().into_iter().map(|id| self.fields(&graph[id])).collect(),
+            _ => graph.nodes().map(|(_, node)| self.fields(node)).collect(),
+        }
     }
 
     fn node(&self, name: &str) -> PyResult<NodeFields<'_>> {
@@ -129,42 +173,103 @@ impl Graph {
         tensor::to_parts(py, &value)
     }
 
+    fn tensor(&self, py: Python<'_>, name: &str) -> PyResult<Formula> {
+        let port = self.graph().port(name).map_err(work::exception)?;
+        let tensors = match self.tensors.get() {
+            Some(tensors) => tensors,
+            None => work::run(py, || Ok(self.tensors.get_or_init(|| Tensors::of(self.graph()))))?,
+        };
+        Ok(Formula(tensors.get(port)))
+    }
+
+    /// Each once, oldest first.
+    fn readers(&self, name: &str) -> PyResult<Vec<&str>> {
+        let mut readers: Vec<_> = self.find(name).map_err(work::exception)?.uses().iter().map(|it| it.node).collect();
+        readers.sort_unstable();
+        readers.dedup();
+        Ok(readers.into_iter().map(|id| self.graph()[id].name()).collect())
+    }
+
+    fn snapshot(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        work::run(py, || stored::snapshot(self.graph()))
+    }
+
+    fn set_constants(&self, py: Python<'_>, values: Vec<(String, Formula)>) -> PyResult<(Self, Warnings)> {
+        self.edited(py, |edit| values.iter().try_for_each(|(name, value)| edit.set_constant(name, &value.0)))
+    }
+
+    fn set_attrs(&self, py: Python<'_>, name: &str, attrs: Vec<(String, Option<Given>)>) -> PyResult<(Self, Warnings)> {
+        let read = |(attr, value): (String, Option<Given>)| Ok((attr, value.as_ref().map(Given::read).transpose()?));
+        let attrs = attrs.into_iter().map(read).collect::<PyResult<_>>()?;
+        self.edited(py, |edit| edit.set_attrs(name, attrs))
+    }
+
+    fn set_outputs(&self, py: Python<'_>, outputs: Vec<Formula>, keeps_outputs: bool) -> PyResult<(Self, Warnings)> {
+        self.edited(py, |edit| edit.set_outputs(&unwrapped(outputs), keeps_outputs))
+    }
+
+    fn replace(&self, py: Python<'_>, name: &str, value: Formula) -> PyResult<(Self, Warnings)> {
+        self.edited(py, |edit| edit.replace(name, &value.0))
+    }
+
+    fn replace_input(&self, py: Python<'_>, name: &str, value: Formula) -> PyResult<(Self, Warnings)> {
+        self.edited(py, |edit| edit.replace_input(name, &value.0))
+    }
+
+    fn replace_output(&self, py: Python<'_>, name: &str, value: Formula) -> PyResult<(Self, Warnings)> {
+        self.edited(py, |edit| edit.replace_output(name, &value.0))
+    }
+
+    fn join(
+        &self,
+        py: Python<'_>,
+        other: &Self,
+        feeds: Option<Vec<(String, String)>>,
+        prefix: &str,
+    ) -> PyResult<(Self, Warnings)> {
+        self.edited(py, |edit| edit.join(other.graph(), feeds.as_deref(), prefix))
+    }
+
     fn transform(
         &self,
         py: Python<'_>,
-        transforms: &str,
+        transforms: Vec<rule::Part>,
         inputs: Vec<String>,
         outputs: Vec<String>,
         verify: Option<options::Verify>,
     ) -> PyResult<(Self, Vec<StepFields>, Option<Report>)> {
-        work::run(py, || {
-            let pipeline = Pipeline::parse(transforms, &Registry::standard())?;
+        work::run_calling(py, |caller| {
+            let pipeline = rule::pipeline(transforms, caller)?;
             let options = verify.map(options::Verify::into_options).transpose()?;
-            let mut model = self.model.clone();
+            let mut graph = self.graph().clone();
             let before = |names: &[String]| names.iter().map(|name| pipeline.name_before(name)).collect::<Vec<_>>();
-            model.graph.declare(&before(&inputs), &before(&outputs))?;
-            let baseline = options.map(|options| (model.graph.clone(), options));
-            let steps = pipeline.run(&mut model.graph)?.iter().map(step_fields).collect();
-            let outcome = baseline.map(|(original, options)| pipeline.verify(&original, &model.graph, &options));
-            Ok((Self { model, origin: Origin::Transform }, steps, outcome.transpose()?.as_ref().map(Report::new)))
+            graph.declare(&before(&inputs), &before(&outputs))?;
+            let baseline = options.map(|options| (graph.clone(), options));
+            let steps = pipeline.run(&mut graph)?.iter().map(step_fields).collect();
+            let outcome = baseline.map(|(original, options)| pipeline.verify(&original, &graph, &options));
+            Ok((Self::derived(graph), steps, outcome.transpose()?.as_ref().map(Report::new)))
         })
     }
 
     fn summarize(&self, py: Python<'_>) -> PyResult<Report> {
         let summary = work::run(py, || match &self.origin {
-            Origin::File(path, options) => Ok(Summary::of_model(&self.model)?.loaded_from(path, options)),
-            Origin::Bytes => Summary::of_model(&self.model),
-            Origin::Transform => Summary::new(&self.model.graph),
+            Origin::File(model, path, options) => Ok(Summary::of_model(model)?.loaded_from(path, options)),
+            Origin::Bytes(model) => Summary::of_model(model),
+            Origin::Derived(graph) => Summary::new(graph),
         })?;
         Ok(Report::of_summary(&summary))
     }
 
+    fn readiness(&self, py: Python<'_>, target: &str) -> PyResult<Report> {
+        work::run(py, || Ok(Report::new(&Readiness::new(self.graph(), target.parse()?)?)))
+    }
+
     fn compare(&self, py: Python<'_>, other: &Self) -> PyResult<Report> {
-        work::run(py, || Ok(Report::new(&Comparison::new(&self.model.graph, &other.model.graph)?)))
+        work::run(py, || Ok(Report::new(&Comparison::new(self.graph(), other.graph())?)))
     }
 
     fn verify(&self, py: Python<'_>, other: &Self, options: options::Verify) -> PyResult<Report> {
-        let (first, second) = (&self.model.graph, &other.model.graph);
+        let (first, second) = (self.graph(), other.graph());
         work::run(py, || Ok(Report::new(&interpreter::verify(first, second, &options.into_options()?)?)))
     }
 
@@ -172,7 +277,7 @@ impl Graph {
         let results = work::run(py, || {
             let feeds = tensor::from_feeds(feeds)?;
             let feeds: Vec<_> = feeds.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
-            interpreter::run(&self.model.graph, &feeds, &fetches.iter().map(String::as_str).collect::<Vec<_>>())
+            interpreter::run(self.graph(), &feeds, &fetches.iter().map(String::as_str).collect::<Vec<_>>())
         })?;
         results.iter().map(|result| tensor::to_parts(py, result)).collect()
     }

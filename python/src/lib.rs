@@ -1,9 +1,12 @@
 //! `graph_transforms._native`, which only converts values. The Python package around it is the public interface, and
 //! `_native.pyi` there gives the types.
 
+mod attrs;
+mod formula;
 mod graph;
 mod options;
 mod report;
+mod rule;
 mod tensor;
 mod work;
 
@@ -17,9 +20,15 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::graph::{Graph, load_bytes, load_file};
+    use crate::attrs::{op_form, op_names};
+    #[pymodule_export]
+    use crate::formula::Formula;
+    #[pymodule_export]
+    use crate::graph::{Graph, load_bytes, load_file, restore};
     #[pymodule_export]
     use crate::report::summarize_file;
+    #[pymodule_export]
+    use crate::rule::Pattern;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -15,23 +15,25 @@ pub enum Content {
     Strings(Vec<PyBackedBytes>),
 }
 
+/// A tensor from Python.
+pub type GivenParts = (String, Vec<usize>, Content);
 /// Tensors from Python, by name.
-pub type Feeds = Vec<(String, (String, Vec<usize>, Content))>;
+pub type Feeds = Vec<(String, GivenParts)>;
 /// A tensor for Python.
 pub type Parts<'py> = (String, Vec<usize>, Bound<'py, PyAny>);
 
 pub fn from_feeds(feeds: Feeds) -> Result<Vec<(String, Tensor)>> {
-    let read = |(name, (dtype, dims, content)): (String, (String, Vec<usize>, Content))| {
-        let tensor = from_parts(&dtype, &dims, content);
+    let read = |(name, parts): (String, GivenParts)| {
+        let tensor = from_parts(parts);
         tensor.map_err(|error| Error::Usage(format!("the value for `{name}`: {error}"))).map(|tensor| (name, tensor))
     };
     feeds.into_iter().map(read).collect()
 }
 
-fn from_parts(dtype: &str, dims: &[usize], content: Content) -> Result<Tensor, TensorError> {
+pub fn from_parts((dtype, dims, content): GivenParts) -> Result<Tensor, TensorError> {
     match content {
-        Content::Numbers(bytes) => Tensor::from_bytes(dtype.parse()?, dims, &bytes),
-        Content::Strings(items) => Tensor::new(dims, items.into_iter().map(Bytes::from_owner).collect()),
+        Content::Numbers(bytes) => Tensor::from_bytes(dtype.parse()?, &dims, &bytes),
+        Content::Strings(items) => Tensor::new(&dims, items.into_iter().map(Bytes::from_owner).collect()),
     }
 }
 

@@ -1,17 +1,25 @@
 """TensorFlow's recorded answers in `testdata/ops`, as graphs of one op that an exporter can be given."""
 
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from google.protobuf import empty_pb2, unknown_fields
 from google.protobuf.internal.encoder import _VarintBytes as varint
+
+import graph_transforms as gt
 
 FOLDER = Path(__file__).resolve().parents[2] / "testdata/ops"
 # By TensorFlow's number. Quantized types are the integers that store them.
 DTYPES = {1: "f4", 2: "f8", 3: "i4", 4: "u1", 5: "i2", 6: "i1", 7: "O", 8: "c8", 9: "i8", 10: "?", 11: "i1", 12: "u1"}
 DTYPES |= {13: "i4", 15: "i2", 16: "u2", 17: "u2", 18: "c16", 19: "f2", 22: "u4", 23: "u8"}
 USUAL_ERRORS = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-6, "complex64": 1e-4, "complex128": 1e-6}
+Exported = TypeVar("Exported")
 
 
 def fields(message, number):
@@ -76,6 +84,21 @@ class Case:
     @property
     def output_names(self):
         return [f"out:{index}" if index else "out" for index in range(len(self.outputs))]
+
+    def exported(
+        self, export: Callable[[gt.Graph], Exported], open_sizes: bool = False
+    ) -> tuple[Exported | None, list[int]]:
+        """What `export` gives, and the inputs that are fed: as many as it takes. None and none if it refuses the op."""
+        fed = list(range(len(self.inputs)))
+        while fed:
+            try:
+                graph = gt.load(self.graph(fed, open_sizes), inputs=list(self.feeds(fed)), outputs=self.output_names)
+                return export(graph), fed
+            except gt.GraphError as refusal:
+                assert re.search(r"node `\w+` \(\w+\)", str(refusal)), self.name
+                named = re.search(r"input (\d+) must be a constant", str(refusal))
+                fed.remove(int(named[1]) if named and int(named[1]) in fed else fed[-1])
+        return None, fed
 
     def difference(self, results):
         """What is wrong with these results, if anything."""

@@ -156,7 +156,7 @@ def test_large_weights_are_source_only_on_request(tmp_path):
 
 def test_what_is_refused_writes_nothing(chain, tmp_path):
     graph = gt.load(chain("Neg"), input_shapes={"x": [-1, 3]})
-    with pytest.raises(gt.GraphError, match=r"node `x` \(Placeholder\).*`input_shapes`"):
+    with pytest.raises(gt.GraphError, match=r"node `x` \(Placeholder\).*`input_shapes"):
         graph.save(tmp_path / "model.c")
     with pytest.raises(gt.GraphError, match=r"node `n1` \(Where\).*fixed sizes"):
         gt.load(chain("Neg", "Where"), input_shapes={"x": [2]}).save(tmp_path / "model", format="c")

@@ -36,20 +36,6 @@ def compiled(folder, *flags):
     return run
 
 
-def fed_inputs(case, path):
-    """As many inputs as can be fed with the sizes still fixed. None if the op is refused all the same."""
-    fed = list(range(len(case.inputs)))
-    while fed:
-        try:
-            gt.load(case.graph(fed), inputs=list(case.feeds(fed)), outputs=case.output_names).save(path)
-            return fed
-        except gt.GraphError as refusal:
-            assert re.search(r"node `\w+` \(\w+\)", str(refusal)), case.name
-            named = re.search(r"input (\d+) must be a constant", str(refusal))
-            fed.remove(int(named[1]) if named and int(named[1]) in fed else fed[-1])
-    return None
-
-
 @dataclasses.dataclass
 class Batch:
     folder: Path
@@ -61,7 +47,7 @@ class Batch:
 def batches(tmp_path_factory):
     trial = tmp_path_factory.mktemp("trial") / "model.c"
     cases = [case for case in recorded.cases() if case.op in FOLLOW_NAN or not is_left_to_the_runtime(case)]
-    taken = [(case, fed) for case in cases if (fed := fed_inputs(case, trial))]
+    taken = [(case, fed) for case in cases if (fed := case.exported(lambda graph: graph.save(trial))[1])]
     assert len(taken) > 1000
     found = []
     for start in range(0, len(taken), BATCH):

@@ -38,7 +38,7 @@ def test_what_is_refused_writes_nothing(cleaned, chain, tmp_path):
         cleaned.save(tmp_path / "m.tflite")
     with pytest.raises(gt.UsageError, match="`onnx_opset` is for ONNX"):
         cleaned.save(tmp_path / "m.pb", onnx_opset=17)
-    with pytest.raises(gt.UsageError, match="`input_shapes`"):
+    with pytest.raises(gt.UsageError, match="`input_shapes="):
         gt.load(chain("Neg")).save(tmp_path / "m.onnx")
     with pytest.raises(gt.GraphError, match=r"node `n1` \(Digamma\)"):
         gt.load(chain("Neg", "Digamma"), input_shapes={"x": [2]}).save(tmp_path / "m", format="onnx")

@@ -1,7 +1,6 @@
 """ONNX Runtime must give TensorFlow's recorded answers. That checks our reading of ONNX, which `verify` cannot."""
 
 import itertools
-import re
 import warnings
 
 import numpy as np
@@ -43,20 +42,10 @@ def session(model):
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def exported(case, open_sizes, opset):
-    """The model and the inputs that it is fed: as many as the exporter takes. No model if it refuses the op."""
-    fed = list(range(len(case.inputs)))
-    while fed:
-        try:
-            graph = gt.load(case.graph(fed, open_sizes), inputs=list(case.feeds(fed)), outputs=case.output_names)
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".*computed in float")
-                return graph.to_onnx(onnx_opset=opset), fed
-        except gt.GraphError as refusal:
-            assert re.search(r"node `\w+` \(\w+\)", str(refusal))
-            named = re.search(r"input (\d+) must be a constant", str(refusal))
-            fed.remove(int(named[1]) if named and int(named[1]) in fed else fed[-1])
-    return None, fed
+def to_onnx(graph: gt.Graph, opset: "int | None") -> bytes:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*computed in float")
+        return graph.to_onnx(onnx_opset=opset)
 
 
 @pytest.mark.parametrize(("open_sizes", "opset"), [(False, None), (True, None), (False, 13), (False, 21)])
@@ -70,7 +59,7 @@ def test_recorded_cases(open_sizes, opset):
         if case.op == "Reshape" and case.inputs[0].size == 0:
             continue
         try:
-            model, fed = exported(case, open_sizes, opset)
+            model, fed = case.exported(lambda graph: to_onnx(graph, opset), open_sizes)
             fault = model and case.difference(session(model).run(case.output_names, case.feeds(fed)))
         except Exception as error:  # noqa: BLE001 (the runtime has many kinds, and all faults are listed at once)
             model, fault = True, str(error)[:300]

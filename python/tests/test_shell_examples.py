@@ -58,5 +58,7 @@ def test_the_shell_examples_run_and_print_what_is_shown(page, tmp_path):
 
 def test_no_example_hides_under_another_name():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    kinds = {kind for page in pages for kind in re.findall(r"^```(\w+)", page.read_text(encoding="utf-8"), re.MULTILINE)}
+    kinds = {
+        kind for page in pages for kind in re.findall(r"^```(\w+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    }
     assert kinds <= {"sh", "console", "text", "python", "pycon", "rust", "c", "toml"}

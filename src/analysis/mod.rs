@@ -181,8 +181,13 @@ impl<'a> View<'a> {
         self.analysis.places.scopes().join(a, b)
     }
 
+    /// The innermost loop around a scope, or [`Scope::ALWAYS`].
+    pub(crate) fn frame(self, scope: Scope) -> Scope {
+        self.analysis.places.scopes().frame(scope)
+    }
+
     pub(crate) fn is_in_loop(self, scope: Scope) -> bool {
-        self.analysis.places.scopes().frame(scope) != Scope::ALWAYS
+        self.frame(scope) != Scope::ALWAYS
     }
 
     /// The output that a `Switch` must take because an enclosing branch tests the same predicate.

@@ -51,7 +51,7 @@ impl Checker<'_> {
         node.inputs.iter_mut().try_for_each(|input| self.value(input))?;
         let dtypes: Vec<_> = node.inputs.iter().map(|input| self.dtype(input)).collect();
         fill_in(&mut node.operation, &dtypes);
-        let Some(problem) = problem(&node.operation, &dtypes) else { return Ok(()) };
+        let Some(problem) = signature_problem(&node.operation, &dtypes) else { return Ok(()) };
         // A rule is not to blame for what was wrong with the node that it replaces or copies.
         let original = node.name.as_ref().and_then(|name| self.view.find(name));
         if original.into_iter().chain([self.root]).any(|id| self.is_faulty(id)) {
@@ -72,7 +72,7 @@ impl Checker<'_> {
 
     fn is_faulty(&self, id: NodeId) -> bool {
         let dtypes: Vec<_> = self.view[id].inputs().map(|input| self.view.dtype(input)).collect();
-        problem(self.view[id].operation(), &dtypes).is_some()
+        signature_problem(self.view[id].operation(), &dtypes).is_some()
     }
 
     fn refusal(&self, node: &NewNode, problem: &str) -> Skip {
@@ -87,12 +87,12 @@ fn is_whole_constant(node: &NewNode) -> bool {
     node.operation.name() == "Const" && node.inputs.is_empty() && has("dtype") && has("value")
 }
 
-fn is_list(argument: &ArgDef) -> bool {
+pub(crate) fn is_list(argument: &ArgDef) -> bool {
     !argument.number_attr.is_empty() || !argument.type_list_attr.is_empty()
 }
 
 /// Sets the lengths and types that the inputs imply, unless they are set or their defaults are right.
-fn fill_in(operation: &mut Operation, inputs: &[Option<DType>]) {
+pub(crate) fn fill_in(operation: &mut Operation, inputs: &[Option<DType>]) {
     let Some(info) = operation.info() else { return };
     let arguments = &info.signature.input_arg;
     // The lists of unknown length share the inputs that are left over.
@@ -122,12 +122,13 @@ fn fill_in(operation: &mut Operation, inputs: &[Option<DType>]) {
 }
 
 /// What TensorFlow would object to in a node with inputs of these types. Nothing is known of a custom op.
-fn problem(operation: &Operation, inputs: &[Option<DType>]) -> Option<String> {
+pub(crate) fn signature_problem(operation: &Operation, inputs: &[Option<DType>]) -> Option<String> {
     let signature = &operation.info()?.signature;
     if let Some(count) = operation.input_count()
         && count != inputs.len()
     {
-        return Some(format!("it takes {count} input(s), not {}", inputs.len()));
+        let noun = if count == 1 { "input" } else { "inputs" };
+        return Some(format!("it takes {count} {noun}, not {}", inputs.len()));
     }
     if let Some(missing) = signature.attr.iter().find(|attr| operation.attr(&attr.name).is_none()) {
         return Some(format!("it needs the attribute `{}`", missing.name));

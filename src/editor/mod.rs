@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use smol_str::{SmolStr, format_smolstr};
 
 use self::branch::DeadInputs;
+pub(crate) use self::check::{fill_in, is_list, signature_problem};
 use self::rewrite::{Change, Origin};
 pub use self::rewrite::{NewNode, Rewrite, Skip, Value};
 pub(crate) use self::rewrite::{OrSkip, Reason};

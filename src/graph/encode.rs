@@ -70,7 +70,6 @@ impl Encoded {
         Some(pieces)
     }
 
-    #[cfg(any(test, fuzzing))]
     pub fn to_vec(&self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.len());
         self.write(&mut bytes).expect("writing to memory cannot fail");

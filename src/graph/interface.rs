@@ -85,6 +85,11 @@ impl Graph {
         self.aliases.insert(name.into(), port);
     }
 
+    /// Has the other names of one tensor stand for another.
+    pub(crate) fn move_aliases(&mut self, from: Port, to: Port) {
+        self.aliases.values_mut().filter(|port| **port == from).for_each(|port| *port = to);
+    }
+
     /// Has a `PlaceholderWithDefault` stay one, where cutting at an input would make it a plain placeholder.
     pub(crate) fn keep_default(&mut self, id: NodeId) {
         self.optional_inputs.insert(id);

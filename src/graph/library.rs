@@ -73,6 +73,16 @@ impl Library {
         self.functions.insert(function.name().into(), Arc::new(function));
     }
 
+    /// Adds the functions and gradient entries of `other` that this library lacks.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        self.impacts = KnownImpacts::default();
+        for (name, function) in &other.functions {
+            self.functions.entry(name.clone()).or_insert_with(|| function.clone());
+        }
+        let present: HashSet<_> = self.other_fields.iter().cloned().collect();
+        self.other_fields.extend(other.other_fields.iter().filter(|field| !present.contains(*field)).cloned());
+    }
+
     /// Renames a function, in its gradient entries too. Its callers are left to [`Graph::rename_op`].
     pub(super) fn rename(&mut self, old: &str, new: &str) {
         let Some(mut function) = self.functions.shift_remove(old).map(Arc::unwrap_or_clone) else { return };

@@ -3,6 +3,7 @@
 //! The edits here are primitive and keep only the structure sound. [`Rewrite`](crate::pattern::Rewrite) builds on
 //! them, and also keeps what the graph computes.
 
+mod absorb;
 mod buffers;
 mod carried;
 mod decode;
@@ -19,6 +20,7 @@ mod node;
 mod order;
 mod print;
 mod rename_op;
+mod snapshot;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]

@@ -89,7 +89,7 @@ fn types_and_lengths_of_new_nodes_are_filled_in() {
 #[test]
 fn a_new_node_that_tensorflow_would_refuse_is_an_error() {
     let error = |make: &dyn Fn(Value) -> NewNode| replaced(make).unwrap_err().to_string();
-    assert!(error(&|x| NewNode::new("Mul").input(x)).contains("takes 2 input(s), not 1"));
+    assert!(error(&|x| NewNode::new("Mul").input(x)).contains("takes 2 inputs, not 1"));
     assert!(error(&|x| NewNode::new("Cast").input(x)).contains("needs the attribute `DstT`"));
     assert!(error(&|x| NewNode::new("Mul").input(x).input(tensor("int32[] {1}"))).contains("must be float, not int32"));
     let second_output = |x| Value::from(NewNode::new("Sin").input(x)).output(1);

@@ -1,5 +1,6 @@
 //! A transform string, checked as a whole and then run step by step.
 
+mod closure;
 mod grammar;
 mod renames;
 mod run;
@@ -13,6 +14,7 @@ pub use run::StepReport;
 use crate::support::suggest::did_you_mean;
 use crate::transforms::{Args, Param, Registry, Transform};
 use crate::{Error, Result};
+use closure::Closure;
 use grammar::{Call, Mistake};
 
 /// Transforms with their arguments, in order.
@@ -23,8 +25,23 @@ pub struct Pipeline {
 
 #[derive(Debug, Clone)]
 struct Step {
-    transform: Transform,
+    action: Action,
     args: Args,
+}
+
+#[derive(Debug, Clone)]
+enum Action {
+    Transform(Transform),
+    Closure(Closure),
+}
+
+impl Step {
+    fn name(&self) -> &'static str {
+        match &self.action {
+            Action::Transform(transform) => transform.name(),
+            Action::Closure(closure) => closure.name(),
+        }
+    }
 }
 
 impl Pipeline {
@@ -39,7 +56,7 @@ impl Pipeline {
 
     /// The name of each step's transform.
     pub fn names(&self) -> impl ExactSizeIterator<Item = &'static str> {
-        self.steps.iter().map(|step| step.transform.name())
+        self.steps.iter().map(Step::name)
     }
 }
 
@@ -70,6 +87,6 @@ fn check(call: &Call, registry: &Registry) -> Result<Step, Mistake> {
     }
     match params().find(|param| param.is_required && values.iter().all(|(given, _)| *given != param.name)) {
         Some(Param { name: key, help, .. }) => Err(call.name.mistake(format!("{name} needs {key}=...: {help}"))),
-        None => Ok(Step { transform, args: Args::new(transform.params(), values) }),
+        None => Ok(Step { action: Action::Transform(transform), args: Args::new(transform.params(), values) }),
     }
 }

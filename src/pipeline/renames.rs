@@ -9,7 +9,7 @@ use crate::transforms::interface::rename_node::{NEW_NAME, OLD_NAME, TRANSFORM};
 impl Pipeline {
     /// The old and the new name of each renaming among the first `steps`, the last one first.
     fn renames(&self, steps: usize) -> impl Iterator<Item = (&str, &str)> {
-        let renames = self.steps[..steps].iter().rev().filter(|step| step.transform.name() == TRANSFORM.name());
+        let renames = self.steps[..steps].iter().rev().filter(|step| step.name() == TRANSFORM.name());
         renames.filter_map(|step| step.args.text(OLD_NAME).zip(step.args.text(NEW_NAME)))
     }
 

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use super::{Pipeline, Step};
+use super::{Action, Pipeline, Step};
 use crate::analysis::evident_outputs;
 use crate::graph::Graph;
 use crate::support::interrupt;
@@ -52,7 +52,7 @@ impl Pipeline {
         let mut reports = Vec::new();
         for (index, step) in self.steps.iter().enumerate() {
             interrupt::check()?;
-            observe(Event::Starting { step: index, name: step.transform.name() })?;
+            observe(Event::Starting { step: index, name: step.name() })?;
             let report = step.run(graph, std::mem::take(&mut log))?;
             observe(Event::Finished { step: index, report: &report, graph })?;
             reports.push(report);
@@ -63,11 +63,15 @@ impl Pipeline {
 
 impl Step {
     fn run(&self, graph: &mut Graph, mut log: Log) -> Result<StepReport> {
-        let (name, start) = (self.transform.name(), Instant::now());
+        let (name, start) = (self.name(), Instant::now());
         let (nodes_before, revision) = (graph.len(), graph.revision());
         let attempt = |graph: &mut Graph| {
             let mut log = Log::default();
-            (self.transform.run)(graph, &self.args, &mut log).map_err(|error| error.within(name))?;
+            let outcome = match &self.action {
+                Action::Transform(transform) => (transform.run)(graph, &self.args, &mut log),
+                Action::Closure(closure) => closure.run(graph, &mut log),
+            };
+            outcome.map_err(|error| error.within(name))?;
             if graph.revision() != revision {
                 graph.validate().map_err(|error| Error::Transform(format!("{name} would break the graph: {error}")))?;
             }

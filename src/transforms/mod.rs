@@ -5,7 +5,7 @@ pub(crate) mod shared;
 
 pub(crate) mod cleanup;
 pub(crate) mod control;
-mod edits;
+pub(crate) mod edits;
 pub(crate) mod interface;
 mod legacy;
 mod quantizing;

@@ -18,9 +18,11 @@ pub(crate) const OLD_NAME: &str = "old_node_name";
 pub(crate) const NEW_NAME: &str = "new_node_name";
 
 /// TensorFlow imports no other names.
-fn is_valid(name: &str) -> bool {
-    name.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '.')
-        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-/>".contains(letter))
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    let is_valid = name.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '.')
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-/>".contains(letter));
+    let rule = "a name begins with a letter, a digit or a dot, and may go on with those and _ - / >";
+    if is_valid { Ok(()) } else { Err(Error::Usage(format!("`{name}` cannot name a node: {rule}"))) }
 }
 
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
@@ -29,12 +31,9 @@ fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     match graph.find(&new) {
         Some(holder) if holder == id => return Ok(()),
         Some(_) => return Err(Error::Usage(format!("a node is already named `{new}`; rename that one first"))),
-        None if !is_valid(&new) => {
-            let rule = "a name begins with a letter, a digit or a dot, and may go on with those and _ - / >";
-            return Err(Error::Usage(format!("`{new}` cannot name a node: {rule}")));
-        }
-        None => graph.rename(id, &new),
+        None => check_name(&new)?,
     }
+    graph.rename(id, &new);
     if names_its_state(&graph[id]) {
         log.warn(format!("`{new}` holds state, which checkpoints and other nodes still know as `{old}`"));
     }

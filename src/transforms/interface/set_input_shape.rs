@@ -1,7 +1,7 @@
 mod conflicts;
 mod recorded;
 
-use self::conflicts::conflicts;
+use self::conflicts::{Conflicts, conflicts};
 use super::strip_unused_nodes::cut_at;
 use crate::analysis::Analysis;
 use crate::graph::{Graph, NodeId, Port};
@@ -74,6 +74,30 @@ pub(crate) fn declare_shapes(graph: &mut Graph, shapes: &[(Port, Shape)]) -> Res
 /// [`declare_shapes`] for one tensor.
 pub(crate) fn declare_shape(graph: &mut Graph, port: Port, shape: Shape) -> Result<()> {
     declare_shapes(graph, &[(port, shape)])
+}
+
+/// Renews the shapes that a graph records, after any edit of a clone of `before`. Describes the first node that can no
+/// longer take its inputs, if there is one.
+pub(crate) fn follow_new_shapes(before: &Graph, graph: &mut Graph) -> Result<Option<String>> {
+    if bodies_get_other_arguments(before, graph) {
+        recorded::renew(graph);
+    }
+    clear_output_shapes(graph)?;
+    let found = conflicts(graph);
+    let earlier = if found.is_empty() { Conflicts::default() } else { conflicts(before) };
+    Ok(found.into_iter().find(|(node, _)| !earlier.contains_key(node)).map(|(_, conflict)| conflict))
+}
+
+/// Whether a call, branch or loop is given a shape that its recorded one does not cover, or other integers.
+fn bodies_get_other_arguments(before: &Graph, after: &Graph) -> bool {
+    let (old, new) = (Analysis::default(), Analysis::default());
+    let (old, new) = (old.view(before), new.view(after));
+    let differs = |(now, then): (Port, Port)| {
+        let (now, then) = (new.fact(now), old.fact(then));
+        now.shape.merge(&then.shape).as_ref() != Some(&now.shape) || now.ints() != then.ints()
+    };
+    let mut callers = after.nodes().filter(|(_, node)| after.library().control(node).is_some());
+    callers.any(|(id, node)| before.get(id).is_some_and(|was| node.inputs().zip(was.inputs()).any(differs)))
 }
 
 /// The placeholder that gives a tensor. A fed tensor is cut from what computed it.
