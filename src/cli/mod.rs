@@ -2,6 +2,7 @@
 
 mod compare;
 mod console;
+mod draw;
 mod flags;
 mod load;
 mod output;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{console, flags, progress};
+use crate::export::OutputFormat;
 use crate::graph::Graph;
 use crate::interpreter::Verification;
 use crate::io::{self, Format};
@@ -82,13 +83,15 @@ impl<'a> Recorder<'a> {
     pub fn finish(
         self,
         graph: &Graph,
+        format: OutputFormat,
         steps: &[StepReport],
         warnings: &[String],
         verification: Option<&Verification>,
     ) -> Result<()> {
         let (Some(path), Some(before)) = (&self.flags.report, &self.before) else { return Ok(()) };
         progress::doing("writing the report");
-        let page = Page { before, after: &Snapshot::new(self.out_graph, graph)?, steps, warnings, verification };
+        let page =
+            Page { before, after: &Snapshot::new(self.out_graph, graph)?, format, steps, warnings, verification };
         io::save::atomically(path, None, |out| write!(out, "{page}"))
     }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use regex::Regex;
 use serde::Serialize;
 
+use super::draw::DrawFlags;
 use super::load::LoadFlags;
 use super::progress::Progress;
 use super::{console, flags};
@@ -35,6 +36,8 @@ pub(super) struct Flags {
     /// Print JSON instead of text
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    picture: DrawFlags,
 }
 
 #[derive(Serialize)]
@@ -54,6 +57,7 @@ impl Display for Description<'_> {
 
 pub(super) fn run(flags: Flags) -> Result<u8> {
     let path = flags::required(flags.in_graph.as_deref(), "in_graph")?;
+    flags.picture.check(path)?;
     let _progress = Progress::start("reading the model");
     let options = flags.load.options();
     if let Some(target) = flags.target {
@@ -75,6 +79,7 @@ pub(super) fn run(flags: Flags) -> Result<u8> {
         model.graph.declare(&options.inputs, &options.outputs)?;
     }
     let summary = Summary::of_model(&model)?.loaded_from(path, &options);
+    flags.picture.draw(&model.graph, &summary)?;
     let structure = flags.print_structure.then_some(Structure(&model.graph));
     print(&Description { summary: &summary, structure }, flags.json)?;
     match summary.problems.first() {

@@ -112,7 +112,7 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
     let shown = warnings.len();
     export.write(out_graph, &mut warnings)?;
     warnings[shown..].iter().for_each(console::warning);
-    recorder.finish(&graph, &steps, &warnings, verification.as_ref())?;
+    recorder.finish(&graph, format, &steps, &warnings, verification.as_ref())?;
     // The process is about to end, which frees a million nodes much faster.
     std::mem::forget(export);
     std::mem::forget(graph);

@@ -1,20 +1,28 @@
 //! One HTML page on a run of a pipeline. It needs no other file, no network and no script.
 
+mod next;
+mod scopes;
+
 use std::cmp::Reverse;
 use std::path::Path;
 use std::time::Duration;
 
 use askama::Template;
 
-use super::{Summary, units};
+use super::inventory::Inventory;
+use super::{Picture, PictureOptions, Summary, units};
 use crate::Result;
-use crate::graph::Graph;
+use crate::export::OutputFormat;
+use crate::graph::{Graph, Port};
 use crate::interpreter::Verification;
 use crate::pipeline::StepReport;
 use crate::support::IndexMap;
+use crate::support::log::Work;
 
 /// The chart has a row for each of this many ops, and one for all others.
 const MOST_OPS: usize = 60;
+/// Two pictures share the width of the page.
+const MOST_BOXES: usize = 40;
 
 /// What the page tells of the graph at one end of the run.
 pub(crate) struct Snapshot {
@@ -22,14 +30,32 @@ pub(crate) struct Snapshot {
     /// Its size as a binary `GraphDef`, whatever form the file has.
     bytes: u64,
     summary: Summary,
+    /// The declared names, between commas.
+    inputs: String,
+    outputs: String,
+    picture: Picture,
+    costs: Vec<scopes::Cost>,
+    /// Whether those take a size as 1, or leave a node out.
+    has_open_sizes: bool,
+    has_uncounted_nodes: bool,
 }
 
 impl Snapshot {
     pub fn new(path: &Path, graph: &Graph) -> Result<Self> {
+        let summary = Summary::new(graph)?;
+        let inventory = Inventory::new(graph, &summary)?;
+        let options = PictureOptions { most_boxes: MOST_BOXES, ..PictureOptions::default() };
+        let names = |ports: &[Port]| ports.iter().map(|&port| graph.port_name(port)).collect::<Vec<_>>().join(",");
         Ok(Self {
             path: path.display().to_string(),
             bytes: graph.encode()?.len() as u64,
-            summary: Summary::new(graph)?,
+            summary,
+            inputs: names(graph.inputs()),
+            outputs: names(graph.outputs()),
+            picture: Picture::of_inventory(&inventory, &options)?,
+            costs: scopes::costs(&inventory),
+            has_open_sizes: inventory.has_open_sizes,
+            has_uncounted_nodes: inventory.uncounted_nodes > 0,
         })
     }
 
@@ -44,6 +70,8 @@ impl Snapshot {
 pub(crate) struct Page<'a> {
     pub before: &'a Snapshot,
     pub after: &'a Snapshot,
+    /// What the new graph is written as.
+    pub format: OutputFormat,
     pub steps: &'a [StepReport],
     /// From reading and writing; each step has its own.
     pub warnings: &'a [String],
@@ -72,13 +100,17 @@ impl Figure {
 
 /// A count before and after, with the length of each one's bar in percent.
 struct Bars {
-    counts: [usize; 2],
+    counts: [String; 2],
     lengths: [String; 2],
 }
 
 impl Bars {
     fn new(counts: [usize; 2], longest: usize) -> Self {
-        Self { counts, lengths: counts.map(|count| bar_length(count as f64, longest as f64)) }
+        Self::spelt(counts.map(|count| count as u64), longest as u64, |count| count.to_string())
+    }
+
+    fn spelt(counts: [u64; 2], longest: u64, spell: fn(u64) -> String) -> Self {
+        Self { counts: counts.map(spell), lengths: counts.map(|count| bar_length(count as f64, longest as f64)) }
     }
 }
 
@@ -87,6 +119,43 @@ struct StepRow<'a> {
     nodes: Bars,
     time: String,
     time_length: String,
+    passes: Vec<PassRow>,
+}
+
+/// What an inner pass of a step did.
+struct PassRow {
+    name: &'static str,
+    work: String,
+    /// The bar of the nodes that it removed.
+    length: String,
+}
+
+impl PassRow {
+    /// The one that removed most comes first.
+    fn all(report: &StepReport, most_nodes: usize) -> Vec<Self> {
+        let mut passes: Vec<_> = report.log.passes().collect();
+        passes.sort_by_key(|(_, work)| work.added_nodes);
+        let removed = |work: &Work| (-work.added_nodes).max(0) as usize;
+        let longest = passes.iter().map(|(_, work)| removed(work)).fold(most_nodes, usize::max);
+        let row = |(name, work): (_, Work)| {
+            let verb = if work.added_nodes < 0 { "removed" } else { "added" };
+            let mut words = Vec::new();
+            if work.added_nodes != 0 {
+                words.push(format!("{verb} {}", units::plural(work.added_nodes.unsigned_abs(), "node")));
+            }
+            if work.rewrites > 0 {
+                words.push(units::plural(work.rewrites, "rewrite"));
+            }
+            Self { name, work: words.join(" in "), length: bar_length(removed(&work) as f64, longest as f64) }
+        };
+        passes.into_iter().filter(|(_, work)| *work != Work::default()).map(row).collect()
+    }
+}
+
+struct ScopeRow {
+    name: String,
+    bytes: Bars,
+    flops: Bars,
 }
 
 impl Page<'_> {
@@ -125,8 +194,25 @@ impl Page<'_> {
             nodes: Bars::new([report.nodes_before, report.nodes_after], most_nodes),
             time: milliseconds(report.time),
             time_length: bar_length(report.time.as_secs_f64(), slowest.as_secs_f64()),
+            passes: PassRow::all(report, most_nodes),
         });
         rows.collect()
+    }
+
+    fn pictures(&self) -> [(&'static str, &Picture); 2] {
+        [("Before", &self.before.picture), ("After", &self.after.picture)]
+    }
+
+    fn scope_rows(&self) -> Vec<ScopeRow> {
+        let rows = scopes::rows([&self.before.costs, &self.after.costs]);
+        let most_bytes = rows.iter().flat_map(|row| row.bytes).max().unwrap_or(0);
+        let most_flops = rows.iter().flat_map(|row| row.flops).max().unwrap_or(0);
+        let spell = |row: scopes::Row| ScopeRow {
+            name: row.name,
+            bytes: Bars::spelt(row.bytes, most_bytes, units::bytes),
+            flops: Bars::spelt(row.flops, most_flops, units::count),
+        };
+        rows.into_iter().map(spell).collect()
     }
 
     fn total_time(&self) -> String {

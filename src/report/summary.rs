@@ -15,6 +15,7 @@ use serde::{Serialize, Serializer};
 
 pub use self::advice::Flag;
 pub(super) use self::advice::shell_command;
+pub(super) use self::advice::quoted;
 pub use self::cost::Flops;
 pub(crate) use self::listing::{Matches, Structure};
 use crate::analysis::{Analysis, View};
@@ -221,7 +222,7 @@ impl TensorInfo {
 }
 
 /// Transforms assume no shape for a tensor that is fed in the middle of a graph. A description may.
-fn with_only_placeholders_fed(graph: &Graph) -> Cow<'_, Graph> {
+pub(super) fn with_only_placeholders_fed(graph: &Graph) -> Cow<'_, Graph> {
     let mut graph = Cow::Borrowed(graph);
     if graph.inputs().iter().any(|port| !graph[port.node].is_placeholder()) {
         graph.to_mut().set_fed([]);

@@ -82,6 +82,6 @@ pub(in crate::report) fn shell_command(
 }
 
 /// The text as one word of a POSIX shell.
-pub(super) fn quoted(text: &str) -> Cow<'_, str> {
+pub(in crate::report) fn quoted(text: &str) -> Cow<'_, str> {
     shlex::Quoter::new().allow_nul(true).quote(text).expect("only a NUL cannot be quoted")
 }

@@ -42,6 +42,15 @@ impl fmt::Display for Summary {
 impl Summary {
     /// One `<table>`, for a notebook or a page. Long lists are cut short.
     pub fn to_html(&self) -> String {
+        self.table(Some(self.op_list()))
+    }
+
+    /// For a page that has a chart of the ops.
+    pub(in crate::report) fn to_html_without_ops(&self) -> String {
+        self.table(None)
+    }
+
+    fn table(&self, ops: Option<String>) -> String {
         let parameters = [(self.const_parameters, "constants"), (self.variable_parameters, "variables")];
         let rows = [
             row("Problems", self.problems.iter().cloned()),
@@ -51,7 +60,7 @@ impl Summary {
             row("Variables", self.variables.iter().map(typed)),
             row("Parameters", parameters.map(|(count, place)| format!("{} in {place}", units::count(count)))),
             row("FLOPs", self.flops.iter().map(Flops::to_string).chain(self.flops_formula.clone())),
-            row("Ops", [self.op_list()]),
+            row("Ops", ops),
             row("Devices", self.device_lines()),
             row("Largest tensors", self.largest_tensors.iter().map(sized)),
             row("Flags", self.flag_lines()),
