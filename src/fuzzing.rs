@@ -7,10 +7,12 @@ use crate::export::{Export, ExportOptions, OutputFormat};
 use crate::graph::Graph;
 use crate::io::checkpoint::{Checkpoint, File};
 use crate::io::{self, Format};
+use crate::model::freeze::vocabulary;
 use crate::model::{LoadOptions, Model};
+use crate::ops::Operation;
 use crate::pipeline::Pipeline;
 use crate::report::Summary;
-use crate::tensor::Constant;
+use crate::tensor::{Constant, DType, Shape, Tensor};
 use crate::transforms::Registry;
 
 /// Larger tensors are within the limits, but would only make the fuzzer slow.
@@ -73,6 +75,53 @@ fn export(data: &[u8], format: OutputFormat) {
     export.write(&folder.path().join("model"), &mut Vec::new()).ok();
 }
 
+/// Reads a `.npy` and a `.npz` file.
+pub fn numpy(data: &[u8]) {
+    let file = tempfile::NamedTempFile::new().expect("a temporary file");
+    std::fs::write(&file, data).expect("a temporary file takes a few bytes");
+    io::read_npy(file.path()).ok();
+    io::read_npz(file.path()).ok();
+}
+
+fn string(data: &[u8]) -> Tensor {
+    Tensor::scalar(Bytes::copy_from_slice(data))
+}
+
+/// Parses a `tf.Example` for a sparse, a dense and a ragged feature.
+pub fn example(data: &[u8]) {
+    let op = Operation::new("ParseExampleV2")
+        .with("num_sparse", 1_i64)
+        .with("sparse_types", vec![DType::STRING])
+        .with("Tdense", vec![DType::FLOAT])
+        .with("dense_shapes", vec![Shape::new([None])])
+        .with("ragged_value_types", vec![DType::INT64])
+        .with("ragged_split_types", vec![DType::INT64]);
+    let parse = |example: &[u8]| {
+        let lists = [&[example][..], &[], &[b"s"], &[b"f"], &[b"i"]];
+        let lists = lists.map(|list| Tensor::vector(list.iter().copied().map(Bytes::copy_from_slice).collect()));
+        op.evaluate(&[&lists[..], &[Tensor::scalar(0_f32)]].concat())
+    };
+    parse(b"").expect("the op is sound");
+    parse(data).ok();
+}
+
+/// Takes the first line for a regular expression and the second for its replacement. Reads the rest in each way that
+/// an op can: as text, a number, Base64, and a vocabulary file.
+pub fn text(data: &[u8]) {
+    let mut parts = data.splitn(3, |&byte| byte == b'\n');
+    let [pattern, replacement, rest] = [(); 3].map(|()| parts.next().unwrap_or_default());
+    Operation::new("RegexReplace").evaluate(&[rest, pattern, replacement].map(string)).ok();
+    let numbers = [DType::FLOAT, DType::INT64].map(|dtype| Operation::new("StringToNumber").with("out_type", dtype));
+    let characters = Operation::new("UnicodeDecodeWithOffsets").with("input_encoding", "UTF-8");
+    for op in numbers.into_iter().chain([characters, "DecodeBase64".into()]) {
+        op.evaluate(&[string(rest)]).ok();
+    }
+    for (column, dtype) in [(-2_i64, DType::STRING), (0, DType::INT32), (1, DType::FLOAT)] {
+        let op = Operation::new("InitializeTableFromTextFileV2").with("key_index", column).with("value_index", -1_i64);
+        vocabulary::entries(&op, rest, [dtype, DType::INT64]).ok();
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -95,6 +144,9 @@ mod tests {
             table in damaged(include_bytes!("../testdata/checkpoints/legacy/model.ckpt-7-00001-of-00002")),
             tensor in damaged(b"\x08\x01\x12\x04\x12\x02\x08\x03\x2a\x04\x00\x00\x80\x3f"),
             graph in damaged(include_bytes!("../testdata/interpreter/conds_v2.pb")),
+            array in damaged(include_bytes!("../testdata/numpy/version_2.npy")),
+            example in damaged(b"\x0a\x0c\x0a\x0a\x0a\x01i\x12\x05\x1a\x03\x0a\x01\x07"),
+            text in damaged(b"([a-z]+)\\s{1,2}\n\\1\n12\t3.5\nab  c"),
         ) {
             super::transform_string(&string);
             super::checkpoint(&table);
@@ -102,6 +154,9 @@ mod tests {
             super::optimize(&graph);
             super::onnx(&graph);
             super::c(&graph);
+            super::numpy(&array);
+            super::example(&example);
+            super::text(&text);
         }
     }
 }

@@ -19,6 +19,7 @@ from ._graph import Graph, list_transforms, load, set_threads, summarize
 from ._native import VERSION as _VERSION
 from ._node import Node
 from ._options import VerifyOptions
+from ._picture import Picture
 from ._results import (
     Comparison,
     Difference,
@@ -50,6 +51,7 @@ __all__ = [
     "GraphWarning",
     "Node",
     "OutputCheck",
+    "Picture",
     "Readiness",
     "Rule",
     "RunError",

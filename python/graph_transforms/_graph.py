@@ -11,6 +11,7 @@ from ._errors import UsageError, warn
 from ._literals import DType, literal
 from ._node import Node, node_of
 from ._options import Message, Path, Shapes, Strings, VerifyOptions
+from ._picture import Picture
 from ._results import Comparison, Readiness, Step, Summary, Verification
 from ._rules import Transforms
 from ._tensor import Tensor, TensorLike, formula
@@ -29,7 +30,7 @@ class Graph:
 
     Attributes:
         steps: What each transform did, if `transform` made this graph.
-        verification: How close its results are to the original's, if `transform` was asked to verify.
+        verification: How close its results are to the original's, if `transform` or `load` was asked to verify.
     """
 
     def __init__(
@@ -209,6 +210,21 @@ class Graph:
         """Lists the ops that a target such as "onnx" or "tflite" cannot take, and the transforms that help."""
         return Readiness(self._native.readiness(target))
 
+    def draw(self, *, scope: str | None = None, around: str | None = None, boxes: int | None = None) -> Picture:
+        """Draws the graph, folded by name scope. A notebook shows the whole picture for a `Graph` unasked.
+
+        Args:
+            scope: Only this scope or function, opened.
+            around: Only the nodes before and after this one.
+            boxes: About how many boxes there may be, from 10 to 500. By default 50.
+        """
+        if scope is not None and around is not None:
+            raise UsageError("give `scope` or `around`, not both")
+        return Picture(self._native.draw(scope, around, None if boxes is None else _options.whole_number(boxes, "boxes")))
+
+    def _repr_svg_(self) -> str:
+        return self.draw().to_svg()
+
     def compare(self, other: Graph) -> Comparison:
         """Lists the nodes and functions of `other` that differ from this graph's."""
         return Comparison(self._native.compare(_native_of(other)))
@@ -324,6 +340,7 @@ def load(
     input_checkpoint: Path | None = None,
     moving_averages: bool = False,
     expose_state: bool = False,
+    verify: bool | VerifyOptions = False,
 ) -> Graph:
     """Reads a model into memory. A SavedModel, or a graph with a checkpoint, is frozen on the way.
 
@@ -339,7 +356,9 @@ def load(
         moving_averages: Whether a variable gets the value of its `ExponentialMovingAverage`, where there is one.
         expose_state: Whether each variable that the outputs both read and update becomes an input `NAME`, which
             defaults to its saved value, and an output `NAME/next`.
+        verify: Whether, or how, to check that the frozen graph computes what the model does with its variables.
     """
+    verify_options = _options.for_optional_verify(verify)
     options = _options.for_load(
         inputs, outputs, input_shapes, tags, signature, input_checkpoint, moving_averages, expose_state
     )
@@ -352,7 +371,7 @@ def load(
     else:
         raise TypeError(f"source must be a path, bytes or a GraphDef, not {type(source).__name__}")
     warn(warnings)
-    return Graph(native)
+    return Graph(native, (), None if verify_options is None else Verification(native.verify_freezing(verify_options)))
 
 
 def summarize(

@@ -38,6 +38,7 @@ class VerifyOptions(NamedTuple):
         batch_size: The size of an unknown first dimension. By default 2.
         unknown_size: The size of any other unknown dimension. By default 32.
         seed: Decides the random inputs.
+        allow_unknown_ops: Whether to pass though some ops cannot be run, if both graphs give them the same inputs.
     """
 
     feeds: Mapping[str, ArrayLike] | None = None
@@ -46,6 +47,7 @@ class VerifyOptions(NamedTuple):
     batch_size: int | None = None
     unknown_size: int | None = None
     seed: int = 0
+    allow_unknown_ops: bool = False
 
 
 def listed(given: object) -> list[object]:
@@ -128,6 +130,7 @@ def for_verify(options: VerifyOptions) -> dict[str, object]:
         "batch_size": size(options.batch_size, "batch_size"),
         "unknown_size": size(options.unknown_size, "unknown_size"),
         "seed": whole_number(options.seed, "seed"),
+        "allow_unknown_ops": bool(options.allow_unknown_ops),
     }
 
 

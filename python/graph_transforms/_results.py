@@ -180,6 +180,9 @@ class Verification(_Report):
         self.inputs: list[str] = fields["inputs"]
         self.outputs = [_record(OutputCheck, output) for output in fields["outputs"]]
         self.outputs = [it._replace(problem=it.problem and with_arguments(it.problem)) for it in self.outputs]
+        self.also_tried: list[str] = fields["also_tried"]
+        self.not_covered = [with_arguments(gap) for gap in fields["not_covered"]]
+        self.unchecked_nodes: list[str] = fields["unchecked_nodes"]
 
     def __repr__(self) -> str:
         return with_arguments(super().__repr__())

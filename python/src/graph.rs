@@ -16,6 +16,7 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::attrs::Given;
 use crate::formula::{Formula, unwrapped};
+use crate::picture::Picture;
 use crate::report::Report;
 use crate::tensor::{self, Feeds, Parts};
 use crate::{options, rule, work};
@@ -262,6 +263,31 @@ impl Graph {
 
     fn readiness(&self, py: Python<'_>, target: &str) -> PyResult<Report> {
         work::run(py, || Ok(Report::new(&Readiness::new(self.graph(), target.parse()?)?)))
+    }
+
+    fn draw(
+        &self,
+        py: Python<'_>,
+        scope: Option<String>,
+        around: Option<String>,
+        boxes: Option<usize>,
+    ) -> PyResult<Picture> {
+        work::run(py, || Picture::new(self.graph(), scope, around, boxes))
+    }
+
+    fn verify_freezing(&self, py: Python<'_>, options: options::Verify) -> PyResult<Report> {
+        work::run(py, || {
+            let Origin::File(model, path, loaded_with) = &self.origin else {
+                return Err(Error::Usage("`verify` needs the model's path as `source`".into()));
+            };
+            let mut options = options.into_options()?;
+            Model::include_freezing(path, loaded_with, &mut options)?;
+            Ok(Report::new(&Pipeline::parse("", &Registry::standard())?.verify(
+                &model.graph,
+                &model.graph,
+                &options,
+            )?))
+        })
     }
 
     fn compare(&self, py: Python<'_>, other: &Self) -> PyResult<Report> {

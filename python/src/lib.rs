@@ -5,6 +5,7 @@ mod attrs;
 mod formula;
 mod graph;
 mod options;
+mod picture;
 mod report;
 mod rule;
 mod tensor;
@@ -25,6 +26,8 @@ mod _native {
     use crate::formula::Formula;
     #[pymodule_export]
     use crate::graph::{Graph, load_bytes, load_file, restore};
+    #[pymodule_export]
+    use crate::picture::Picture;
     #[pymodule_export]
     use crate::report::summarize_file;
     #[pymodule_export]

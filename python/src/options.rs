@@ -53,6 +53,7 @@ pub struct Verify {
     batch_size: Option<usize>,
     unknown_size: Option<usize>,
     seed: u64,
+    allow_unknown_ops: bool,
 }
 
 impl Verify {
@@ -64,6 +65,7 @@ impl Verify {
         options.batch_size = self.batch_size.unwrap_or(options.batch_size);
         options.unknown_size = self.unknown_size.unwrap_or(options.unknown_size);
         options.seed = self.seed;
+        options.allow_unknown_ops = self.allow_unknown_ops;
         Ok(options)
     }
 }

@@ -44,7 +44,8 @@ pub(super) fn run(flags: Flags) -> Result<u8> {
     };
     let verify_options = flags.verification.options(flags.numeric)?;
     let (first, second) = (load(&flags.first)?, load(&flags.second)?);
-    if let Some(options) = verify_options {
+    if let Some(mut options) = verify_options {
+        Model::include_freezing(&flags.first, &flags.load.options(), &mut options)?;
         let outcome = verify(&first, &second, &options).map_err(|error| error.within("cannot compare"))?;
         if !outcome.passed && !outcome.differs() {
             return Err(Error::Verification(format!("cannot compare:\n{outcome}")));

@@ -31,7 +31,7 @@ pub(super) struct Flags {
     #[arg(long, value_name = "REGEX")]
     find: Option<Regex>,
     /// Only list the ops that `onnx`, `c`, `tflite` or `opencv4` lacks, and what helps
-    #[arg(long, conflicts_with_all = ["find", "print_structure"])]
+    #[arg(long, conflicts_with_all = ["find", "print_structure", "draw"])]
     target: Option<Target>,
     /// Print JSON instead of text
     #[arg(long)]

@@ -97,9 +97,10 @@ pub(super) fn run(flags: Flags, registry: &Registry) -> Result<u8> {
     }
     log.warnings().iter().for_each(console::warning);
     warnings.extend_from_slice(log.warnings());
-    let verify = |(original, options)| {
+    let verify = |(original, mut verify_options)| {
         progress::doing("verifying");
-        pipeline.verify_export(&original, &graph, &export, &options)
+        Model::include_freezing(in_graph, &options, &mut verify_options)?;
+        pipeline.verify_export(&original, &graph, &export, &verify_options)
     };
     let verification = baseline.map(verify).transpose()?;
     if !flags.quiet

@@ -63,6 +63,7 @@ impl VerifyFlags {
             values: self.verify_input.iter().map(|text| read_input(text)).collect::<Result<Vec<_>>>()?.concat(),
             seed: self.verify_seed.unwrap_or(usual.seed),
             allow_unknown_ops: self.verify_allow_unknown_ops,
+            ..usual
         }))
     }
 }

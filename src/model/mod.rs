@@ -2,12 +2,13 @@
 //! with a checkpoint, is frozen on the way.
 
 pub(crate) mod contents;
-mod freeze;
+pub(crate) mod freeze;
 mod signature;
 #[cfg(test)]
 mod tests;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -15,6 +16,7 @@ use self::contents::TaggedGraph;
 use self::freeze::Setup;
 use self::signature::Interface;
 use crate::graph::Graph;
+use crate::interpreter::VerifyOptions;
 use crate::io::checkpoint::Checkpoint;
 use crate::io::format::Container;
 use crate::io::saved_model::{MetaGraph, ModelFile};
@@ -82,9 +84,19 @@ impl Model {
         Self::from_file(&file, path, options, warnings, Variables::Frozen)
     }
 
+    /// Has a verification also run the model at `path` with its variables and tables, and hold to that the graph
+    /// that [`Self::load`] has frozen with these options. Does nothing if there was nothing to freeze.
+    pub fn include_freezing(path: &Path, options: &LoadOptions, verification: &mut VerifyOptions) -> Result<()> {
+        verification.unfrozen = match Self::unfrozen(path, options) {
+            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            loaded => loaded.map_err(|error| error.to_string()).transpose().map(|graph| graph.map(Arc::new)),
+        };
+        Ok(())
+    }
+
     /// The graph that [`Self::load`] freezes, with the same inputs and outputs, and with variables and tables that
     /// bring their contents along for the interpreter. `None` if there is nothing to freeze.
-    pub(crate) fn unfrozen(path: &Path, options: &LoadOptions) -> Result<Option<Graph>> {
+    fn unfrozen(path: &Path, options: &LoadOptions) -> Result<Option<Graph>> {
         if !path.is_file() && !path.is_dir() {
             let once_only = Error::file(path, "it can be read only once");
             return if options.input_checkpoint.is_some() { Err(once_only) } else { Ok(None) };

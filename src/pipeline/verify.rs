@@ -21,7 +21,7 @@ impl Pipeline {
         match baseline.check_by(graph, &|feeds, fetches, seed| lowered.evaluate(feeds, fetches, seed)) {
             Ok(outcome) if outcome.passed => {
                 lowered.keep_sample(graph, &baseline, &outcome)?;
-                baseline.complete(outcome).map_err(|error| error.within("cannot verify"))
+                completed(&baseline, outcome)
             }
             Ok(outcome) if !outcome.differs() => Err(Error::Verification(format!("cannot verify:\n{outcome}"))),
             Err(Error::Interrupted) => Err(Error::Interrupted),
@@ -39,7 +39,7 @@ impl Pipeline {
         let rewritten = &*self.with_names_before(rewritten, self.steps.len());
         let baseline = Baseline::new(original, rewritten, options).map_err(|error| error.within("cannot verify"))?;
         match baseline.check(rewritten) {
-            Ok(outcome) if outcome.passed => baseline.complete(outcome).map_err(|error| error.within("cannot verify")),
+            Ok(outcome) if outcome.passed => completed(&baseline, outcome),
             Ok(outcome) if !outcome.differs() => Err(Error::Verification(format!("cannot verify:\n{outcome}"))),
             Err(Error::Interrupted) => Err(Error::Interrupted),
             failed => {
@@ -62,6 +62,13 @@ impl Pipeline {
         })?;
         Ok(())
     }
+}
+
+fn completed(baseline: &Baseline, outcome: Verification) -> Result<Verification> {
+    baseline.complete(outcome).map_err(|error| match error {
+        Error::Run(_) => error.within("cannot verify"),
+        other => other,
+    })
 }
 
 /// An error, unless the results after this step still agree.

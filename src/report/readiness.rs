@@ -154,7 +154,11 @@ impl fmt::Display for Readiness {
             }
         }
         let Some(command) = &self.command else { return Ok(()) };
-        let goal = if self.is_reachable() { "To make it fit" } else { "To remove all but the nodes that stay" };
+        let goal = match self.is_reachable() {
+            _ if self.gaps.is_empty() => "To write it",
+            true => "To make it fit",
+            false => "To remove all but the nodes that stay",
+        };
         let has_open_size = self.input_shapes.iter().any(|shape| shape.contains(remedies::ANY_SIZE));
         let chore = if has_open_size { format!("choose each {} and ", remedies::ANY_SIZE) } else { String::new() };
         writeln!(f, "{goal}, {chore}run:\n  {command}")

@@ -14,8 +14,8 @@ use std::path::Path;
 use serde::{Serialize, Serializer};
 
 pub use self::advice::Flag;
-pub(super) use self::advice::shell_command;
 pub(super) use self::advice::quoted;
+pub(super) use self::advice::shell_command;
 pub use self::cost::Flops;
 pub(crate) use self::listing::{Matches, Structure};
 use crate::analysis::{Analysis, View};

@@ -1,12 +1,13 @@
 //! Holds later graphs to the original's results.
 
-use super::VerifyOptions;
 use super::harness::{Harness, Rerun, Run};
 use super::missing::MissingOps;
 use super::outcome::{OutputCheck, Verification, Yardstick, numbers, typical_size};
 use super::rounding::Noise;
-use super::trials::{Trial, Trials};
+use super::trials::{RACE, Trial, Trials};
+use super::{Unfrozen, VerifyOptions};
 use crate::graph::{Graph, Port};
+use crate::interpreter::state::Schedule;
 use crate::support::{HashMap, IndexMap, IndexSet, parallel};
 use crate::tensor::Tensor;
 use crate::{Error, Result};
@@ -26,6 +27,7 @@ pub(crate) struct Baseline<'a> {
     /// The typical size of each compared value in the first run.
     typical: HashMap<String, f64>,
     allows_unknown_ops: bool,
+    unfrozen: Option<Unfrozen>,
 }
 
 /// What has been found of one graph so far.
@@ -63,7 +65,8 @@ impl<'a> Baseline<'a> {
         let size =
             |value: &Option<Tensor>| typical_size(&value.as_ref().and_then(|it| numbers(it).ok()).unwrap_or_default());
         let typical = harness.names(&trials.first[0]).into_iter().zip(trials.first[0].values().map(size)).collect();
-        Ok(Self { harness, trials, typical, allows_unknown_ops: options.allow_unknown_ops })
+        let (allows_unknown_ops, unfrozen) = (options.allow_unknown_ops, options.unfrozen.clone());
+        Ok(Self { harness, trials, typical, allows_unknown_ops, unfrozen })
     }
 
     /// What the first run feeds to `graph`, and what the original gave for each output.
@@ -86,16 +89,45 @@ impl<'a> Baseline<'a> {
         })
     }
 
-    /// Refuses an outcome that agrees only as far as it could be checked, unless the user has allowed that.
-    pub fn complete(&self, outcome: Verification) -> Result<Verification> {
+    /// Checks the freezing that the original came of. Refuses an outcome that agrees only as far as it could be
+    /// checked, unless the user has allowed that.
+    pub fn complete(&self, mut outcome: Verification) -> Result<Verification> {
+        if !outcome.passed {
+            return Ok(outcome);
+        }
+        match self.unfrozen.clone().map(|unfrozen| self.check_freezing(&*unfrozen.map_err(Error::Run)?)) {
+            None => {}
+            Some(Ok(())) => outcome.also_tried.push("the model before freezing".into()),
+            Some(Err(Error::Run(problem))) => outcome.not_covered.push(format!("freezing: {problem}")),
+            Some(Err(error)) => return Err(error),
+        }
         match self.stood_in_for().describe() {
-            Some(missing) if outcome.passed && !self.allows_unknown_ops => Err(Error::Run(format!(
+            Some(missing) if !self.allows_unknown_ops => Err(Error::Run(format!(
                 "{missing}\nwith the same made-up results for those nodes, the rest of the graphs agree:{}\n\
                  to accept that, pass --verify_allow_unknown_ops",
                 outcome.details()
             ))),
             _ => Ok(outcome),
         }
+    }
+
+    /// Freezing puts values in and leaves updates out, so other sizes and special values would show no more.
+    fn check_freezing(&self, unfrozen: &Graph) -> Result<()> {
+        let further = self.trials.further.iter().map(|trial| &trial.run);
+        let runs: Vec<_> =
+            self.trials.first.iter().chain(further.filter(|run| run.schedule != Schedule::default())).collect();
+        for (run, rerun) in runs.iter().zip(parallel::map(&runs, |run| self.harness.replay(unfrozen, run, None))) {
+            let checks = self.checks(run, &rerun?, |_, _| self.harness.yardstick)?;
+            if let Some(check) = checks.into_iter().find(|check| check.differs) {
+                if self.trials.races {
+                    return Err(Error::Run(format!("its results depend on {RACE}")));
+                }
+                let when = if run.schedule.is_second_run { " in its second run" } else { "" };
+                let check = check.concluded();
+                return Err(Error::Verification(format!("freezing changed what the model computes{when}:\n{check}")));
+            }
+        }
+        Ok(())
     }
 
     fn calls(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -114,6 +146,9 @@ impl<'a> Baseline<'a> {
         let findings = self.findings(repeat).map_err(explained)?;
         if findings.differs() && findings.skips_call {
             return Err(explained(Error::Run("the new graph lacks a node that cannot be run".into())));
+        }
+        if findings.differs() && self.trials.races {
+            return Err(Error::Run(format!("the results differ, but they depend on {RACE}")));
         }
         let outputs: Vec<_> = findings.checks.into_iter().map(OutputCheck::concluded).collect();
         let made_up = self.stood_in_for().describe().map(|missing| format!("what some nodes compute: {missing}"));

@@ -9,6 +9,7 @@ use crate::analysis::evident_outputs;
 use crate::graph::{Graph, Port};
 use crate::interpreter::evaluate_with;
 use crate::interpreter::hooks::{Hooks, Missing};
+use crate::interpreter::state::{Schedule, has_state};
 use crate::ops::Operation;
 use crate::support::{HashMap, HashSet};
 use crate::tensor::{Tensor, TensorResult};
@@ -21,6 +22,7 @@ const WORK_PER_OP: u64 = 256;
 pub(super) struct Run {
     /// A value for each input.
     pub feeds: Vec<Tensor>,
+    pub schedule: Schedule,
     pub results: Vec<Option<Tensor>>,
     /// The nodes that could not be run.
     pub calls: Vec<Call>,
@@ -60,10 +62,15 @@ pub(super) struct Work {
 
 struct Recording<'a> {
     recorder: Recorder<'a>,
+    schedule: Schedule,
     work: &'a mut Work,
 }
 
 impl Hooks for Recording<'_> {
+    fn schedule(&self) -> Schedule {
+        self.schedule
+    }
+
     fn stand_in(&mut self, node: Missing) -> TensorResult<Vec<Tensor>> {
         self.recorder.stand_in(node)
     }
@@ -77,10 +84,15 @@ impl Hooks for Recording<'_> {
 
 struct Replaying<'a> {
     replayer: Replayer<'a>,
+    schedule: Schedule,
     noise: Option<Noise>,
 }
 
 impl Hooks for Replaying<'_> {
+    fn schedule(&self) -> Schedule {
+        self.schedule
+    }
+
     fn stand_in(&mut self, node: Missing) -> TensorResult<Vec<Tensor>> {
         self.replayer.stand_in(node)
     }
@@ -96,6 +108,8 @@ pub(super) struct Harness<'a> {
     pub outputs: Vec<String>,
     pub seed: u64,
     pub yardstick: Yardstick,
+    /// Whether any of the graphs writes to a variable, a table or a buffer.
+    pub has_state: bool,
 }
 
 impl<'a> Harness<'a> {
@@ -111,9 +125,13 @@ impl<'a> Harness<'a> {
             return Err(Error::Usage("there is no output to compare; name some with --outputs".into()));
         }
         let inputs = inputs::choose(original, rewritten, &outputs, options)?;
-        let outputs = outputs.into_iter().map(|port| original.port_name(port)).collect();
+        let outputs: Vec<_> = outputs.into_iter().map(|port| original.port_name(port)).collect();
+        let unfrozen = options.unfrozen.iter().flatten().map(|graph| &**graph);
+        let has_state = [original, rewritten].into_iter().chain(unfrozen).any(|graph| {
+            has_state(graph, &outputs.iter().filter_map(|name| graph.port(name).ok()).collect::<Vec<_>>())
+        });
         let yardstick = Yardstick { tolerance: options.tolerance, ..Yardstick::default() };
-        Ok(Self { original, inputs, outputs, seed: options.seed, yardstick })
+        Ok(Self { original, inputs, outputs, seed: options.seed, yardstick, has_state })
     }
 
     pub fn fed(&self, graph: &Graph, feeds: &[Tensor]) -> Vec<(Port, Tensor)> {
@@ -134,15 +152,22 @@ impl<'a> Harness<'a> {
     }
 
     /// Runs the original. `sizes` are those of some results that will be made up.
-    pub fn record(&self, feeds: Vec<Tensor>, sizes: HashMap<Port, &[usize]>, work: &mut Work) -> Result<Run> {
+    pub fn record(
+        &self,
+        feeds: Vec<Tensor>,
+        sizes: HashMap<Port, &[usize]>,
+        schedule: Schedule,
+        work: &mut Work,
+    ) -> Result<Run> {
         let Self { original: graph, seed, .. } = *self;
-        let mut hooks = Recording { recorder: Recorder { graph, seed, sizes, calls: Vec::new() }, work };
+        let mut hooks = Recording { recorder: Recorder { graph, seed, sizes, calls: Vec::new() }, schedule, work };
         let results = evaluate_with(graph, &self.fed(graph, &feeds), &self.fetches(graph)?, seed, &mut hooks)?;
-        Ok(Run { feeds, results, calls: hooks.recorder.calls })
+        Ok(Run { feeds, schedule, results, calls: hooks.recorder.calls })
     }
 
     pub fn replay(&self, graph: &Graph, run: &Run, noise: Option<Noise>) -> Result<Rerun> {
-        let mut hooks = Replaying { replayer: Replayer::new(&run.calls, self.yardstick), noise };
+        let mut hooks =
+            Replaying { replayer: Replayer::new(&run.calls, self.yardstick), schedule: run.schedule, noise };
         let results = evaluate_with(graph, &self.fed(graph, &run.feeds), &self.fetches(graph)?, self.seed, &mut hooks)?;
         Ok(Rerun::new(run, results, hooks.replayer.seen))
     }

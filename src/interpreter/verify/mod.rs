@@ -16,6 +16,8 @@ mod tests;
 mod trials;
 mod values;
 
+use std::sync::Arc;
+
 use crate::Result;
 use crate::graph::Graph;
 use crate::tensor::{Shape, Tensor};
@@ -41,7 +43,12 @@ pub struct VerifyOptions {
     pub seed: u64,
     /// Whether a check passes though some nodes could not be run, if both graphs give those the same inputs.
     pub allow_unknown_ops: bool,
+    /// What the original was frozen from, if it was.
+    pub(crate) unfrozen: Option<Unfrozen>,
 }
+
+/// A graph whose variables and tables bring their contents along, or why there is none.
+type Unfrozen = Result<Arc<Graph>, String>;
 
 impl Default for VerifyOptions {
     fn default() -> Self {
@@ -53,6 +60,7 @@ impl Default for VerifyOptions {
             values: Vec::new(),
             seed: 0,
             allow_unknown_ops: false,
+            unfrozen: None,
         }
     }
 }

@@ -10,6 +10,7 @@ use super::sizing::{RANKS, Sizer, Sizing, Wish};
 use super::stand_in::output_dtype;
 use super::values::Pattern;
 use crate::graph::Port;
+use crate::interpreter::state::Schedule;
 use crate::support::{HashSet, IndexSet, parallel};
 use crate::tensor::{DType, Shape, Tensor};
 use crate::{Error, Result};
@@ -19,6 +20,8 @@ const MOST_WASTED_WORK: u64 = 1 << 28;
 /// A further run may take this many times the work of the first ones, and this much more.
 const WORK_FACTOR: u64 = 16;
 const FREE_WORK: u64 = 1 << 22;
+
+pub(super) const RACE: &str = "the order of reads and writes, which the original leaves open";
 
 /// A run after the first ones. Its inputs may be far from those that the graph was made for.
 pub(super) struct Trial {
@@ -36,6 +39,8 @@ pub(super) struct Trials {
     pub further: Vec<Trial>,
     /// What could not be tried.
     pub not_covered: Vec<String>,
+    /// Whether the original's results depend on an order that its edges leave open.
+    pub races: bool,
 }
 
 impl Trials {
@@ -71,6 +76,7 @@ struct Plan {
     sizing: Sizing,
     pattern: Pattern,
     seed: u64,
+    schedule: Schedule,
 }
 
 /// The first runs, and how they came about.
@@ -104,7 +110,7 @@ impl<'a> Planner<'a> {
 
     fn record(&self, plan: &Plan, feeds: Vec<Tensor>, work: &mut Work) -> Result<Run> {
         let sizes = plan.sizing[self.harness.inputs.len()..].iter().map(Vec::as_slice);
-        self.harness.record(feeds, self.made_up.iter().copied().zip(sizes).collect(), work)
+        self.harness.record(feeds, self.made_up.iter().copied().zip(sizes).collect(), plan.schedule, work)
     }
 
     fn describe(&self, plan: &Plan) -> Vec<String> {
@@ -137,7 +143,8 @@ impl<'a> Planner<'a> {
     }
 
     fn first_of_size(&self, sizing: Sizing, work: &mut Work) -> Result<First> {
-        let mut plan = Plan { sizing, pattern: Pattern::Random, seed: self.harness.seed };
+        let mut plan =
+            Plan { sizing, pattern: Pattern::Random, seed: self.harness.seed, schedule: Schedule::default() };
         let mut best = self.with_all_flags(&plan, work);
         for pattern in [Pattern::Positive, Pattern::Cautious] {
             let is_worth_more = match &best {
@@ -206,7 +213,35 @@ impl<'a> Planner<'a> {
                 Err(problem) => not_covered.push(format!("{label}, on which the original fails: {problem}")),
             }
         }
-        Ok(Trials { inputs: self.describe(&first.plan), first: first.runs, further, not_covered })
+        let mut trials =
+            Trials { inputs: self.describe(&first.plan), first: first.runs, further, not_covered, races: false };
+        if self.harness.has_state {
+            self.add_schedules(&first.plan, &mut trials)?;
+        }
+        Ok(trials)
+    }
+
+    /// Repeats the first runs in another order, and one of them as the second of its session.
+    fn add_schedules(&self, first: &Plan, trials: &mut Trials) -> Result<()> {
+        let early = Schedule { writes_early: true, ..Schedule::default() };
+        let second = Schedule { is_second_run: true, ..Schedule::default() };
+        let reordered = trials.first.iter().map(|run| (run, early, "writes as early as the edges allow"));
+        for (usual, schedule, label) in reordered.chain([(&trials.first[0], second, "a second run")]) {
+            let (plan, mut work) = (Plan { schedule, ..first.clone() }, Work { done: 0, most: u64::MAX });
+            match self.record(&plan, usual.feeds.clone(), &mut work) {
+                Ok(run) if schedule.writes_early && run.results != usual.results => trials.races = true,
+                Ok(run) => trials.further.push(Trial { run, label: label.into(), has_empty_batch: false }),
+                Err(Error::Run(_)) if schedule.writes_early => trials.races = true,
+                Err(Error::Run(problem)) => {
+                    trials.not_covered.push(format!("{label}, in which the original fails: {problem}"));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if trials.races {
+            trials.not_covered.push(RACE.into());
+        }
+        Ok(())
     }
 
     fn other_wishes(&self, options: &VerifyOptions) -> Vec<Wish> {
@@ -259,7 +294,10 @@ impl<'a> Planner<'a> {
         let elements = |sizing: &&Sizing| sizing.iter().map(|dims| dims.iter().product::<usize>()).sum::<usize>();
         let smallest = sizings.iter().filter(has_first_ranks).min_by_key(elements).unwrap_or(&first.sizing);
         let special = |(number, pattern): (u64, Pattern)| {
-            (Plan { sizing: smallest.clone(), pattern, seed: first.seed ^ (number << 32) }, pattern.to_string())
+            (
+                Plan { sizing: smallest.clone(), pattern, seed: first.seed ^ (number << 32), ..*first },
+                pattern.to_string(),
+            )
         };
         let mut plans: Vec<_> = (1..).zip(Pattern::SPECIAL).map(special).collect();
         let mut empty = first.clone();

@@ -14,7 +14,7 @@ mod trace;
 mod unfrozen;
 mod values;
 mod variables;
-mod vocabulary;
+pub(crate) mod vocabulary;
 mod writes;
 
 use std::path::Path;

@@ -12,7 +12,7 @@ const WHOLE_LINE: i64 = -2;
 const LINE_NUMBER: i64 = -1;
 
 /// The keys and the values, of these types, that `initializer` takes from the text.
-pub(super) fn entries(initializer: &Operation, text: &[u8], dtypes: [DType; 2]) -> Result<[Tensor; 2], String> {
+pub(crate) fn entries(initializer: &Operation, text: &[u8], dtypes: [DType; 2]) -> Result<[Tensor; 2], String> {
     let int = |name: &str| initializer.attr(name).and_then(Attr::int);
     let &[delimiter] = initializer.attr("delimiter").and_then(Attr::string).unwrap_or_default().as_bytes() else {
         return Err("the delimiter is not one character".into());

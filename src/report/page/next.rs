@@ -5,7 +5,7 @@ use crate::export::OutputFormat;
 use crate::pipeline::Pipeline;
 use crate::report::summary::quoted;
 
-/// A flag for each of this many is advice enough.
+/// Advice on this many flags is enough.
 const MOST_FLAGS: usize = 8;
 
 pub(super) struct NextStep {
@@ -43,6 +43,9 @@ impl Page<'_> {
                     Some(self.export_command()),
                 ),
                 OutputFormat::Onnx => add("Load the new file in ONNX Runtime, or another runtime for ONNX.", None),
+                OutputFormat::SavedModel => {
+                    add("Load the new folder in TensorFlow Serving, or with tf.saved_model.load.", None)
+                }
                 OutputFormat::C => {
                     add("Compile the new file with your program, and include the header beside it.", None)
                 }

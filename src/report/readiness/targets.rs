@@ -6,7 +6,7 @@ use tensorflow_protos::{OPENCV4_OPS, TFLITE_OPS};
 
 use crate::analysis::{Analysis, View};
 use crate::export::{self, Obstacle, OutputFormat};
-use crate::graph::{Graph, Node};
+use crate::graph::{Graph, Node, NodeId, Port};
 use crate::ops::{Attr, Class, channels_first};
 use crate::support::HashSet;
 use crate::support::suggest::one_of;
@@ -14,6 +14,11 @@ use crate::tensor::DType;
 use crate::transforms::Args;
 use crate::transforms::interface::strip_unused_nodes::strip;
 use crate::{Error, Log, Result};
+
+/// Chains that OpenCV takes as one layer, though it lacks some of their ops: `l2_normalize`, a clip, and a leaky
+/// rectifier. Each node is the first input of the one before it.
+const OPENCV_CHAINS: &[&[&str]] =
+    &[&["Rsqrt", "Maximum", "Sum", "Square"], &["Maximum", "Minimum"], &["Maximum", "Mul"]];
 
 /// Where a graph is to run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,8 +67,8 @@ impl Target {
         match self {
             Self::Onnx => unexported(graph, OutputFormat::Onnx),
             Self::C => unexported(graph, OutputFormat::C),
-            Self::Tflite => unlisted(graph, TFLITE_OPS, tflite_fault),
-            Self::OpenCv4 => unlisted(graph, OPENCV4_OPS, opencv_fault),
+            Self::Tflite => unlisted(graph, TFLITE_OPS, &[], tflite_fault),
+            Self::OpenCv4 => unlisted(graph, OPENCV4_OPS, OPENCV_CHAINS, opencv_fault),
         }
     }
 }
@@ -82,8 +87,13 @@ fn obstacle(node: &Node, reason: &str) -> Obstacle {
     Obstacle { name: node.name().into(), op: node.op().into(), reason: reason.into() }
 }
 
-/// The needed nodes whose op is not in `list`, or in which `fault` finds something.
-fn unlisted(graph: &Graph, list: &str, fault: fn(View, &Node) -> Option<&'static str>) -> Result<Vec<Obstacle>> {
+/// The needed nodes whose op is neither in `list` nor part of one of the `chains`, or in which `fault` finds something.
+fn unlisted(
+    graph: &Graph,
+    list: &str,
+    chains: &[&[&str]],
+    fault: fn(View, &Node) -> Option<&'static str>,
+) -> Result<Vec<Obstacle>> {
     let taken: HashSet<_> =
         list.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace).collect();
     let mut needed = graph.clone();
@@ -91,9 +101,12 @@ fn unlisted(graph: &Graph, list: &str, fault: fn(View, &Node) -> Option<&'static
     let mut obstacles = Vec::new();
     for body in needed.with_bodies() {
         let analysis = Analysis::default();
-        for (_, node) in body.nodes().filter(|(_, node)| !node.is_a(Class::Border)) {
-            let reason = match fault(analysis.view(body), node) {
-                None if !taken.contains(node.op()) => Some("the target has no such op"),
+        let view = analysis.view(body);
+        let ends = body.ids().into_iter().flat_map(|id| chains.iter().map(move |ops| (id, ops)));
+        let recognized: HashSet<_> = ends.filter_map(|(id, ops)| chain(view, id, ops)).flatten().collect();
+        for (id, node) in body.nodes().filter(|(_, node)| !node.is_a(Class::Border)) {
+            let reason = match fault(view, node) {
+                None if !taken.contains(node.op()) && !recognized.contains(&id) => Some("the target has no such op"),
                 None if computes_in_16_bits(node) => Some("it computes in 16 bits"),
                 found => found,
             };
@@ -101,6 +114,18 @@ fn unlisted(graph: &Graph, list: &str, fault: fn(View, &Node) -> Option<&'static
         }
     }
     Ok(obstacles)
+}
+
+/// The nodes of a chain of these ops that ends at `last`. What else they read is constant, or is the chain's input.
+fn chain(view: View, last: NodeId, ops: &[&str]) -> Option<Vec<NodeId>> {
+    let upstream = std::iter::successors(Some(last), |&id| Some(view[id].input(0)?.node));
+    let nodes: Vec<_> =
+        upstream.zip(ops).map(|(id, op)| (view[id].op() == *op).then_some(id)).collect::<Option<_>>()?;
+    let is_variable = |port: &Port| view.constant(*port).is_none() && !nodes.contains(&port.node);
+    let read: Vec<_> = nodes.iter().flat_map(|&id| view[id].inputs()).filter(is_variable).collect();
+    // Only the rectifier reads its input twice.
+    let reads = if ops.contains(&"Mul") { 2 } else { 1 };
+    (nodes.len() == ops.len() && read.len() == reads && read.first() == read.last()).then_some(nodes)
 }
 
 fn computes_in_16_bits(node: &Node) -> bool {

@@ -73,3 +73,23 @@ fn every_remedy_is_a_transform() {
         }
     }
 }
+
+#[test]
+fn an_op_within_a_layer_that_opencv_recognizes_is_no_gap() {
+    let gaps = |last: &str| {
+        let text = format!(
+            "x = Placeholder() dtype=float shape=shape[1,3]
+             axis = int32[] {{1}}
+             small = float[] {{0.001}}
+             squares = Square(x)
+             sum = Sum(squares, axis) keep_dims=true
+             bounded = Maximum(sum, small)
+             scale = Rsqrt(bounded)
+             leak = Mul(small, x)
+             y = {last}"
+        );
+        gaps(&text, Target::OpenCv4).0
+    };
+    assert_eq!([gaps("Mul(x, scale)"), gaps("Maximum(leak, x)")], [[""; 0]; 2]);
+    assert_eq!([gaps("Rsqrt(sum)"), gaps("Maximum(leak, small)")], [["1 Rsqrt -> 1: "], ["1 Maximum -> 1: "]]);
+}

@@ -18,9 +18,9 @@ use crate::{Log, Result};
 pub(super) const TRANSFORM: Transform = Transform::new(
     "optimize_for_inference",
     "Every safe clean-up, until none is left: strip_unused_nodes, repair_frozen_graph, inline_partitionedcall, \
-     fold_switches, remove_pass_through, fold_constants, remove_dropout, both batch norm folds, simplify_arithmetic, \
-     simplify_shapes and merge_duplicate_nodes. It also removes loops that run once or never, and tells lists their \
-     sizes. Quantized and compressed weights stay so, and no flag's value is guessed.",
+     fold_switches, remove_pass_through, fold_constants, remove_dropout, fold_batch_norms, fold_old_batch_norms, \
+     simplify_arithmetic, simplify_shapes and merge_duplicate_nodes. It also removes loops that run once or never, and \
+     tells lists their sizes. Quantized and compressed weights stay so, and no flag's value is guessed.",
     run,
 );
 

@@ -7,7 +7,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     "Removes an attribute from nodes. It does not check that they can do without it.",
     run,
 )
-.with_params(&[Param::new("attribute_name", Kind::Text, "The attribute to remove.").required(), OP_NAME]);
+.with_params(&[Param::new("attribute_name", Kind::Text, "The attribute to remove.").required(), OP_NAME])
+.changes("as told, unchecked");
 
 pub(super) const OP_NAME: Param =
     Param::new("op_name", Kind::Text, "Only from nodes of this op; * is any.").default("*");

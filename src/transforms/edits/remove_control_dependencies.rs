@@ -7,7 +7,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     "remove_control_dependencies",
     "Removes control edges, even those that order effects, but not those that hold a node in its branch or loop.",
     run,
-);
+)
+.changes("effects may run in another order, or not at all");
 
 fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
     let analysis = Analysis::default();

@@ -19,7 +19,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
 .with_params(&[
     Param::new("op", Kind::Text, "An op to remove.").required().repeatable(),
     Param::new("max_inputs", Kind::Count, "Leave nodes that have more data inputs than this.").default("1"),
-]);
+])
+.changes("as told, unchecked");
 
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     let is_branching = |op: &&str| matches!(Operation::new(op).flow(), Some(Flow::Switch | Flow::Merge));

@@ -12,7 +12,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     Param::new("old_attribute_name", Kind::Text, "The name that it has.").required(),
     Param::new("new_attribute_name", Kind::Text, "The name that it gets.").required(),
     OP_NAME,
-]);
+])
+.changes("as told, unchecked");
 
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     let (old, new): (String, String) = (args.get("old_attribute_name")?, args.get("new_attribute_name")?);

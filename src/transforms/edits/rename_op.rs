@@ -11,7 +11,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
 .with_params(&[
     Param::new("old_op_name", Kind::Text, "The op that they have.").required(),
     Param::new("new_op_name", Kind::Text, "The op that they get.").required(),
-]);
+])
+.changes("as told, unchecked");
 
 fn run(graph: &mut Graph, args: &Args, _: &mut Log) -> Result<()> {
     let (old, new): (String, String) = (args.get("old_op_name")?, args.get("new_op_name")?);

@@ -22,7 +22,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
         "A bool, number, string or list such as \"1,2\". Default: a PlaceholderWithDefault's own.",
     )
     .repeatable(),
-]);
+])
+.changes("an input is pinned");
 
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     for (name, value) in args.all("name").zip(args.paired("name", "value")?) {

@@ -20,7 +20,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
 .with_params(&[
     Param::new("name", Kind::Text, "A placeholder, or one of --inputs, which then becomes one.").required().repeatable(),
     Param::new("shape", Kind::Shape, "Its sizes, with -1 for an unknown one.").required().repeatable(),
-]);
+])
+.changes("other shapes can no longer be fed");
 
 /// The sizes that are tried where a fixed one is left open: twice and half of it.
 const OTHER_SIZES: [fn(usize) -> usize; 2] =

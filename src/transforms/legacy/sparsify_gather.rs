@@ -20,7 +20,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     Param::new("input_checkpoint", Kind::Text, "The checkpoint that holds the weights, if they are variables."),
     Param::new("group_init_node", Kind::Text, "The NoOp that fills the tables ahead of their first use.")
         .default("group_deps"),
-]);
+])
+.changes("an index out of range gives 0");
 
 struct Gather {
     id: NodeId,

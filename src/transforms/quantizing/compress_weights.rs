@@ -21,7 +21,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
 .with_params(&[
     Param::new("type", Kind::DType, "float16 or int8.").default("float16"),
     Param::new("minimum_size", Kind::Count, "Leave tensors that have fewer values. At least 256.").default("1024"),
-]);
+])
+.changes("precision is lost");
 
 const HIGHEST_LEVEL: f32 = i8::MAX as f32;
 /// With fewer, the scales would take much of the room that is saved.

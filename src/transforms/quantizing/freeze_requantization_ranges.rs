@@ -21,7 +21,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     Param::new("min_max_log_file", Kind::Text, "The standard error of those runs.").required(),
     Param::new("min_percentile", Kind::Float, "The percentage of lowest minima to pass over.").default("5"),
     Param::new("max_percentile", Kind::Float, "The percentage of highest maxima to pass over.").default("5"),
-]);
+])
+.changes("values past the ranges are clipped");
 
 const OP: &str = "RequantizationRange";
 const MESSAGE: &str = "__requant_min_max:";

@@ -27,7 +27,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     Param::new("fallback_min", Kind::Float, "Measure no 32-bit result, but take it to be at least this."),
     Param::new("fallback_max", Kind::Float, "And at most this."),
     Param::new("ignore_op", Kind::Text, "An op to leave in float.").repeatable(),
-]);
+])
+.changes("precision is lost");
 
 /// Rounding before one of these gives what rounding after it does.
 const ORDER_KEEPING: [&str; 5] = ["Identity", "MaxPool", "Relu", "Relu6", "Reshape"];

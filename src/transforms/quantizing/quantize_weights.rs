@@ -13,7 +13,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
      compress_weights is more exact.",
     run,
 )
-.with_params(&[Param::new("minimum_size", Kind::Count, "Leave tensors that have fewer values.").default("1024")]);
+.with_params(&[Param::new("minimum_size", Kind::Count, "Leave tensors that have fewer values.").default("1024")])
+.changes("precision is lost");
 
 /// From the lowest level to the highest.
 pub(super) const STEPS: f32 = u8::MAX as f32;

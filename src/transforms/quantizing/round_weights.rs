@@ -12,7 +12,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
      compresses far better, and results change a little. Tensors with NaN or infinity stay.",
     run,
 )
-.with_params(&[Param::new("num_steps", Kind::Count, "How many steps to cut each tensor's range into.").default("256")]);
+.with_params(&[Param::new("num_steps", Kind::Count, "How many steps to cut each tensor's range into.").default("256")])
+.changes("precision is lost");
 
 /// Smaller tensors tend to be thresholds and factors, where every digit counts.
 const MINIMUM_SIZE: usize = 16;

@@ -13,18 +13,25 @@ pub struct Transform {
     name: &'static str,
     help: &'static str,
     params: &'static [Param],
+    /// How results may change, beyond rounding. `None` for a transform that keeps them.
+    pub(crate) change: Option<&'static str>,
     pub(crate) run: Run,
 }
 
 impl Transform {
     /// `help` says what it does in a sentence or two.
     pub const fn new(name: &'static str, help: &'static str, run: Run) -> Self {
-        Self { name, help, params: &[], run }
+        Self { name, help, params: &[], change: None, run }
     }
 
     /// Declares the arguments. Every transform also takes `ignore_errors`.
     pub const fn with_params(self, params: &'static [Param]) -> Self {
         Self { params, ..self }
+    }
+
+    /// Declares how results may change.
+    pub(crate) const fn changes(self, how: &'static str) -> Self {
+        Self { change: Some(how), ..self }
     }
 
     /// The name in a transform string.
@@ -72,6 +79,9 @@ impl fmt::Display for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for transform in self.iter() {
             writeln!(f, "{}\n    {}", transform.name(), transform.help())?;
+            if let Some(how) = transform.change {
+                writeln!(f, "    Changes results: {how}.")?;
+            }
             for param in transform.params {
                 writeln!(f, "      {} ({}): {}", param.name, param.usage(), param.help)?;
             }

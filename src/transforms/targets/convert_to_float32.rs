@@ -20,7 +20,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
 )
 .with_params(&[
     Param::new("inputs_and_outputs", Kind::Bool, "Make 16-bit inputs and outputs float too.").default("false")
-]);
+])
+.changes("16-bit rounding and overflow go");
 
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     if !graph.with_bodies().flat_map(Graph::nodes).any(|(_, node)| has_narrow_types(node.operation())) {

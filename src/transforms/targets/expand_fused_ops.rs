@@ -22,7 +22,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
      folds the cutting of weights.",
     run,
 )
-.with_params(&[Param::new("op", Kind::Text, "An op to expand. Without this, all of them are.").repeatable()]);
+.with_params(&[Param::new("op", Kind::Text, "An op to expand. Without this, all of them are.").repeatable()])
+.changes("the tiniest values of Erfc become 0");
 
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {
     let chosen = chosen_ops(args)?;

@@ -17,7 +17,8 @@ pub(super) const TRANSFORM: Transform = Transform::new(
     "Removes every Assert, in functions and loops too, with the conds and the arithmetic that only assertions need. \
      Data that an assertion would have refused is then computed with. Other effects stay, in their order.",
     run,
-);
+)
+.changes("a run that would fail goes on");
 
 /// A cond with more nodes is no guard of an assertion, and is not searched to its end.
 const LARGEST_GUARD: usize = 1024;
