@@ -184,3 +184,15 @@ def test_advice_names_arguments_and_not_flags(testdata, chain) -> None:
     with pytest.raises(gt.UsageError, match="no node `a --inputs`"):
         gt.load(chain("Neg"), outputs="a --inputs")
     assert gt.load(chain("Neg")).transform().steps[0].notes[0].startswith("no `outputs` given")
+
+
+def test_loading_verifies_the_freezing_when_asked(testdata):
+    assert gt.load(testdata / "models/keras").verification is None
+    assert "the model before freezing" in gt.load(testdata / "models/keras", verify=True).verification.also_tried
+
+
+def test_an_unknown_op_passes_only_when_that_is_allowed(chain):
+    graph = gt.load(chain("Neg", "Vendor", "Neg"), outputs="n2")
+    with pytest.raises(gt.RunError, match=r"VerifyOptions\(allow_unknown_ops=True\)"):
+        graph.transform(verify=True)
+    assert graph.transform(verify=gt.VerifyOptions(allow_unknown_ops=True)).verification.unchecked_nodes == ["n1"]

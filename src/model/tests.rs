@@ -552,3 +552,15 @@ fn narrow_types_are_carried_from_the_checkpoint() {
     let Some(Value::Tensor(stored)) = &file.node[0].attr["value"].value else { panic!("{file:?}") };
     assert_eq!((stored.dtype(), &stored.tensor_content[..]), (DataType::DtFloat8E5m2, &[0x3C, 0xC0][..]));
 }
+
+#[test]
+fn freezing_is_verified_against_the_variables_and_tables() {
+    let answers: Vec<Answer> = serde_json::from_slice(&fs::read(sample("answers.json")).unwrap()).unwrap();
+    for Answer { model, signature, .. } in answers.into_iter().filter(|answer| answer.signature.is_some()) {
+        let (path, options) = (sample(&model), LoadOptions { signature, ..Default::default() });
+        let (frozen, mut verification) = (Model::load(&path, &options).unwrap().graph, VerifyOptions::default());
+        Model::include_freezing(&path, &options, &mut verification).unwrap();
+        let outcome = crate::interpreter::verify(&frozen, &frozen, &verification).unwrap();
+        assert!(outcome.also_tried.contains(&"the model before freezing".into()), "{options:?}: {outcome:?}");
+    }
+}

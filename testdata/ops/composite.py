@@ -158,7 +158,7 @@ def add_node(op: str, inputs: list[np.ndarray], answer: Any = None, **attrs: Any
     """Like `add`, for a fused layer, which `tf.raw_ops` lacks."""
     attrs |= {"T": tf.float32, "num_args": len(inputs) - 2}
     if op == "_FusedConv2D":
-        attrs["TArgs"] = [tf.float32] * attrs["num_args"]
+        attrs |= {"TArgs": [tf.float32] * attrs["num_args"], "num_host_args": 0}
     kinds = {attr.name: attr.type for attr in op_def_registry.get(op).attr}
     encoded = {name: op_def_library.value_to_attr_value(value, kinds[name], name) for name, value in attrs.items()}
     if answer is None:

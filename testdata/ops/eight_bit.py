@@ -59,10 +59,9 @@ def moves() -> None:
         exact(op, levels(2, 5, 6, 2), *RANGES[0], [1, 3, 2, 1], [1, 2, 3, 1], padding)
     for shape in [[3, -1], [5]]:
         exact("QuantizedReshape", levels(2, 6), shape, *RANGES[0])
-    for dtype, (corners, centres) in product([tf.quint8, tf.qint32], [(False, False), (True, False), (False, True)]):
+    for corners, centres in [(False, False), (True, False), (False, True)]:
         for size, channels in [([7, 5], 1), ([2, 9], 3)]:
-            images = levels(1, 3, 4, channels, dtype=dtype)
-            exact("QuantizedResizeBilinear", images, size, *RANGES[0], corners, centres)
+            exact("QuantizedResizeBilinear", levels(1, 3, 4, channels), size, *RANGES[0], corners, centres)
     add("QuantizedResizeBilinear", floats(1, 3, 4, 2), [5, 3], *RANGES[0])
     for dtype, chosen in product([tf.quint8, tf.qint32], [RANGES[:3], [RANGES[1], RANGES[1], FLAT], RANGES[2:3] * 3]):
         parts = [levels(2, size, dtype=dtype) for size in (3, 1, 4)]

@@ -21,6 +21,8 @@ def layers() -> None:
         add("BiasAddGrad", floats(*shape), layout)
     for version, layout, training in product(["", "V2", "V3"], ["NHWC", "NCHW"], [False, True]):
         image = floats(2, 3, 3, 3)
+        if layout == "NCHW" and not training:  # TensorFlow has no such kernel for a CPU.
+            continue
         others = (0, 1, 2) if layout == "NHWC" else (0, 2, 3)
         inputs = [floats(2, 3, 3, 3), image, floats(3), image.mean(others), image.var(others)]
         inputs += [floats(3)] * (version == "V3")
@@ -60,7 +62,9 @@ def convolutions() -> None:
         add("DepthwiseConv2dNativeBackpropInput", image.shape, kernel, slope, tolerance=1e-4, **window)
         add("DepthwiseConv2dNativeBackpropFilter", image, kernel.shape, slope, tolerance=1e-4, **window)
     volume, kernel, slope = floats(1, 3, 4, 3, 2), floats(2, 2, 2, 2, 3), floats(1, 3, 2, 3, 3)
-    add("Conv3DBackpropInput", volume, kernel, slope, [1, 1, 2, 1, 1], "SAME", tolerance=1e-4)
+    # Only an old graph may hold this op, so its successor answers.
+    answer = tf.nn.conv3d_transpose(slope, kernel, volume.shape, [1, 1, 2, 1, 1], "SAME")
+    add("Conv3DBackpropInput", volume, kernel, slope, [1, 1, 2, 1, 1], "SAME", tolerance=1e-4, answer=lambda: answer)
     add("Conv3DBackpropFilterV2", volume, kernel.shape, slope, [1, 1, 2, 1, 1], "SAME", tolerance=1e-4)
     add("Conv2DBackpropFilter", floats(1, 3, 3, 2), [2, 2, 2, 1], floats(1, 3, 3, 1), ONE, "VALID")
 

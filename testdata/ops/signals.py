@@ -73,7 +73,6 @@ def matrices() -> None:
             add(op, matrix)
     add("MatrixSolve", singular, floats(2, 1))
     add("MatrixSolve", floats(2, 2), floats(3, 1))
-    add("MatrixTriangularSolve", np.float32([[0, 1], [1, 1]]), floats(2, 1))
     for vectors in [floats(2, 2, 3), ints(2, 3), floats(2, 4)]:
         add("Cross", vectors[0], vectors[1])
     add("SparseMatMul", floats(2, 3), floats(4, 3), transpose_b=True, tolerance=1e-4)

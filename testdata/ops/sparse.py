@@ -67,15 +67,14 @@ def counts() -> None:
         add("SparseBincount", SORTED, [1, 1, 0, 4], SHAPE, 3, weights, binary_output=binary)
         add("SparseBincount", long([[0], [1], [3], [4]]), values, [5], 3, weights, binary_output=binary)
         add("RaggedBincount", [0, 3, 3, 4], values, 3, weights, binary_output=binary)
-    features = [np.float32([-5, 0, 0.5, 1, 2, 9]), floats(2)]
-    add("BoostedTreesBucketize", features, [np.float32([0, 1, 2]), np.float32([0.5])])
 
 
 def crosses() -> None:
     sparse = [SORTED, long([[0, 0], [0, 1], [1, 0], [2, 1]])], [WORDS, long([7, -1, 3, 2**40])], [SHAPE, SHAPE]
     dense = [[["p", "q"]] * 4, long([[1], [2], [2**35], [4]])]
-    add("SparseCross", *sparse, dense, False, 0, 0, tf.string, tf.string)
-    add("SparseCross", [], [], [], dense, False, 0, 0, tf.string, tf.string)
+    for internal_type in [tf.int64, tf.string]:
+        add("SparseCross", *sparse, dense, False, 0, 0, tf.string, internal_type)
+    add("SparseCross", [], [], [], dense[:1] * 2, False, 0, 0, tf.string, tf.string)
     add("SparseCrossV2", *sparse, dense, "&")
     add("SparseCrossV2", *sparse, [[["p"]]], "&")
     ragged = [["r", "s", "t"]], [long([0, 2, 2, 3, 3])]

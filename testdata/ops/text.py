@@ -145,7 +145,7 @@ def examples() -> None:
     unpacked = b"\n\x1c\n\x0b\n\x01i\x12\x06\x1a\x04\x08\x01\x08\x02\n\x0d\n\x01f\x12\x08\x12\x06\x0a\x04\0\0\x80\x3f"
     odd_ones = [example(), example(s=None, f=None, i=None), example(s=[], f=[], i=[]), full + example(f=[7, 8]), unpacked]
     none = np.float32([])
-    for other in [*odd_ones, b"\n\x09"]:
+    for other in [*odd_ones, b"\x0f"]:
         for batch in [[full, other], other]:
             defaults = [np.float32([9, 10]), np.int64(-1)]
             types = [tf.string], [tf.int64], [tf.int32]

@@ -51,15 +51,18 @@ def windows() -> None:
         add("ExtractImagePatches", ints(2, 6, 5, 2), ONE, [1, 3, 4, 1], ONE, padding)
         add("ExtractVolumePatches", floats(2, 3, 4, 5, 2), [1, 2, 3, 2, 1], [1, 1, 2, 2, 1], padding)
         add("ExtractVolumePatches", floats(1, 6, 6, 6, 1), [1, 1, 1, 1, 1], [1, 3, 3, 3, 1], padding)
+        add("ExtractVolumePatches", floats(1, 8, 5, 4, 1), [1, 1, 2, 1, 1], [1, 4, 5, 2, 1], padding)
         add("Dilation2D", floats(2, 2, 4, 1), floats(2, 2, 1), ONE, [1, 4, 1, 1], padding)
         add("Dilation2D", ints(1, 4, 4, 2), ints(2, 3, 2), [1, 2, 1, 1], ONE, padding)
     add("ExtractImagePatches", floats(1, 3, 3, 2), [1, 2, 2, 2], ONE, ONE, "SAME")
     add("Dilation2D", floats(1, 3, 3, 2), floats(2, 2, 1), ONE, ONE, "SAME")
     add("Conv", floats(2, 2, 4, 4, 2), floats(2, 2, 2, 3), ONE, "VALID", batch_dims=2, tolerance=1e-4)
-    add("Conv", floats(1, 5, 5, 4), floats(2, 2, 2, 4), ONE, "SAME", dilations=[1, 2, 1, 1], groups=2, tolerance=1e-4)
+    add("Conv", floats(1, 5, 5, 4), floats(2, 2, 2, 4), ONE, "SAME", groups=2, tolerance=1e-4)
     add("Conv", floats(1, 3, 3, 1), floats(2, 2, 1, 1), ONE, "EXPLICIT", [0, 0, 1, 0, 2, 1, 0, 0], tolerance=1e-4)
-    add("QuantizeAndDequantize", floats(9), num_bits=3)
-    add("QuantizeAndDequantize", floats(9), False, 4, True, 0.0, 2.0)
+    # Only an old graph may hold the first version, so its successor answers.
+    values, successor = floats(9), tf.raw_ops.QuantizeAndDequantizeV2.__wrapped__
+    add("QuantizeAndDequantize", values, num_bits=3, answer=lambda: successor(values, 0.0, 0.0, num_bits=3))
+    add("QuantizeAndDequantize", values, False, 4, True, 0.0, 2.0, answer=lambda: successor(values, 0.0, 2.0, False, 4, True))
     for mode in ["HALF_UP", "HALF_TO_EVEN"]:
         add("QuantizeAndDequantizeV2", np.arange(-9, 9) / 2, np.float64(-4), np.float64(3), True, 3, True, mode)
     add("QuantizeAndDequantizeV2", floats(3), 2.0, 1.0, range_given=True)

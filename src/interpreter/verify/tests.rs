@@ -1,5 +1,6 @@
 mod feeds;
 mod shapes;
+mod state;
 mod unknown_ops;
 
 use super::{Verification, VerifyOptions, verify};

@@ -3,8 +3,8 @@
 use num_traits::AsPrimitive;
 
 use super::wide::Wide;
-use super::window::Window;
-use crate::ops::copy::{Run, assemble, zeros};
+use super::window::{Padding, Window};
+use crate::ops::copy::{Run, along, assemble, zeros};
 use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics, Size, Sizes};
 use crate::tensor::{Tensor, TensorResult};
 
@@ -38,11 +38,20 @@ fn patches_shape(node: &Inference) -> Option<Sizes> {
 }
 
 fn patches(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
-    let (image, (window, taps)) = (&call.inputs[0], patch_window(call.op)?);
+    let (mut image, (window, taps)) = (call.inputs[0].clone(), patch_window(call.op)?);
+    // In a volume, `SAME` centres windows that leave pixels over.
+    for (axis, slide) in
+        window.slides.iter().enumerate().filter(|(_, slide)| taps.len() == 3 && slide.padding == Padding::Same)
+    {
+        let size = image.dims()[axis + 1];
+        let covered = dims[axis + 1].saturating_sub(1).saturating_mul(slide.stride).saturating_add(taps[axis]);
+        let skipped = size.saturating_sub(covered) / 2;
+        image = along(&image, axis + 1, skipped, size - skipped, 1)?;
+    }
     let (sweep, channels) = (window.sweep(image.dims(), &taps)?, image.dims()[window.channel_axis()]);
     let (pixels, patch_len) = (dims[..dims.len() - 1].iter().product(), dims[dims.len() - 1]);
     let padding = |count| Run { source: 1, start: 0, count, step: 0 };
-    assemble(&[image, &zeros(image.dtype(), &[])?], dims, &|emit| {
+    assemble(&[&image, &zeros(image.dtype(), &[])?], dims, &|emit| {
         for pixel in 0..pixels {
             let mut filled = 0;
             sweep.for_each_tap(pixel, |tap, source| {

@@ -4,7 +4,7 @@ use super::{Sparse, row_count, row_ranges, sum_by_id};
 use crate::ops::cast::cast;
 use crate::ops::copy::broadcast_to;
 use crate::ops::declare::{require, to_size};
-use crate::ops::{Attr, Call, Fact, Inference, Semantics, Sizes};
+use crate::ops::{Attr, Call, Inference, Semantics, Sizes};
 use crate::tensor::{DType, Tensor, TensorResult, element_count};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
@@ -15,7 +15,6 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
     }),
     single!("SparseBincount", sparse_shape, count_sparse),
     single!("RaggedBincount", |node| Some(Sizes::new([row_count(node, 0)?, node.scalar_size(2)?])), count_ragged),
-    Semantics::new("BoostedTreesBucketize", buckets_facts, bucketize),
 ];
 
 fn dense_shape(node: &Inference) -> Option<Sizes> {
@@ -62,21 +61,4 @@ fn count_sparse(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
 fn count_ragged(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
     let rows = row_ranges(&call.inputs[0], call.inputs[1].len())?;
     count(call, 1, dims, &|index| rows.partition_point(|row| row.end <= index))
-}
-
-/// The inputs are some features, and then the boundaries of each.
-fn buckets_facts(node: &Inference) -> Option<Vec<Fact>> {
-    Some((0..node.inputs.len() / 2).map(|input| Fact::sized(Sizes::new([node.sizes(input).size(0)]))).collect())
-}
-
-/// A bucket ends with its boundary, and the last one takes all that is greater too.
-fn bucketize(call: &Call) -> TensorResult<Vec<Tensor>> {
-    let (features, boundaries) = call.inputs.split_at(call.inputs.len() / 2);
-    let buckets = |(feature, boundaries): (&Tensor, &Tensor)| {
-        let ends = boundaries.values::<f32>()?;
-        call.valid(require(feature.dims().first() == Some(&feature.len()) && ends.is_sorted()))?;
-        let bucket = |value: &f32| ends.partition_point(|end| end < value).min(ends.len().saturating_sub(1)) as i32;
-        Ok(Tensor::vector(feature.values::<f32>()?.iter().map(bucket).collect()))
-    };
-    features.iter().zip(boundaries).map(buckets).collect()
 }

@@ -16,7 +16,10 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
         "SparseCross",
         |_| Some(sparse_facts(Some(2))),
         |call| {
-            let crosses = Crosses::new(sparse_then_dense(call, 0)?)?;
+            let (features, internal) = (sparse_then_dense(call, 0)?, call.op.required("internal_type", Attr::dtype)?);
+            let is_taken = |feature: &Feature| [DType::STRING, internal].contains(&feature.values.dtype());
+            ensure!(features.iter().all(is_taken), "a feature is neither text nor of the `internal_type`");
+            let crosses = Crosses::new(features)?;
             ragged_as_sparse(crosses.as_attrs_say(call)?, &crosses.lengths)
         },
     ),

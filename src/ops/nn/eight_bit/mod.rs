@@ -93,6 +93,12 @@ fn operand_ranges(call: &Call) -> TensorResult<[Range; 2]> {
     Ok([Range::of(call, 0, 2)?, Range::of(call, 1, 4)?])
 }
 
+fn wide_operand_ranges(call: &Call) -> TensorResult<[Range; 2]> {
+    let ranges = operand_ranges(call)?;
+    ensure!(ranges.iter().all(|range| range.max > range.min), "a maximum is not above its minimum");
+    Ok(ranges)
+}
+
 /// Runs the float op on each level's distance from that of zero. Doubles hold these sums of products exactly.
 fn products(call: &Call, operands: [&Tensor; 2], ranges: [Range; 2]) -> TensorResult<Vec<Tensor>> {
     let centred = |index: usize| {
@@ -127,9 +133,7 @@ fn convolve(call: &Call) -> TensorResult<Vec<Tensor>> {
 }
 
 fn multiply_matrices(call: &Call) -> TensorResult<Vec<Tensor>> {
-    let ranges = operand_ranges(call)?;
-    ensure!(ranges.iter().all(|range| range.max > range.min), "a maximum is not above its minimum");
-    products(call, [&call.inputs[0], &call.inputs[1]], ranges)
+    products(call, [&call.inputs[0], &call.inputs[1]], wide_operand_ranges(call)?)
 }
 
 /// TensorFlow's kernels repeat the smaller operand along the leading axes, whatever the shapes ask for.
@@ -153,7 +157,7 @@ fn sums(left: &Tensor, right: &Tensor, range: Range) -> TensorResult<Vec<Tensor>
 fn add(call: &Call) -> TensorResult<Vec<Tensor>> {
     const HEADROOM: f32 = 16_384.0;
     require_repeats(call)?;
-    let ranges = operand_ranges(call)?;
+    let ranges = wide_operand_ranges(call)?;
     let target = Range::of_sums(ranges[0], ranges[1], HEADROOM)?;
     // One operand of a single element is converted exactly.
     let single = call.inputs[..2].iter().position(|operand| operand.len() == 1);
@@ -189,7 +193,7 @@ fn rectify(call: &Call, ceiling: Option<f32>) -> TensorResult<Vec<Tensor>> {
 /// An average is rounded down.
 fn pool(call: &Call) -> TensorResult<Vec<Tensor>> {
     require_dtypes(&call.inputs[..1], &[DType::QUINT8])?;
-    let pooled = run_plain(call, &[cast(&call.inputs[0], DType::DOUBLE)?])?;
+    let pooled = plain(call.op).with("T", DType::DOUBLE).evaluate(&[cast(&call.inputs[0], DType::DOUBLE)?])?.remove(0);
     Ok(Range::of(call, 0, 1)?.around(Tensor::from_f64s(DType::QUINT8, pooled.dims(), pooled.values()?)?))
 }
 
@@ -201,15 +205,16 @@ fn resize(call: &Call) -> TensorResult<Vec<Tensor>> {
     let (images, dtype) = (&call.inputs[0], call.inputs[0].dtype());
     call.valid(require(call.inputs[2..].iter().all(|bound| bound.rank() == 0)))?;
     let resized = match dtype {
-        DType::QUINT8 => resize_in_fixed_point(call, 1 << 7)?,
-        DType::QINT32 => resize_in_fixed_point(call, 1 << 30)?,
-        _ => run_plain(call, &[images.clone(), call.inputs[1].clone()])?,
+        DType::QUINT8 => resize_in_fixed_point(call)?,
+        DType::FLOAT => run_plain(call, &[images.clone(), call.inputs[1].clone()])?,
+        _ => fail!("{dtype} values are not supported here"),
     };
     Ok([&[resized], &call.inputs[2..]].concat())
 }
 
-/// `one` is the number of places between two pixels.
-fn resize_in_fixed_point(call: &Call, one: i64) -> TensorResult<Tensor> {
+fn resize_in_fixed_point(call: &Call) -> TensorResult<Tensor> {
+    // The number of places between two pixels.
+    let one: i64 = 1 << 7;
     let (images, resize) = (&call.inputs[0], Resize::of(call, DType::INT64)?);
     let levels = resize.sample(&images.to_i64s()?, Axis::linear, |image, rows, columns| {
         let [down, across] = [rows.2, columns.2].map(|fraction| (fraction * one as f32) as i64);
@@ -231,6 +236,8 @@ fn concatenate(call: &Call) -> TensorResult<Vec<Tensor>> {
         |part: usize| Range::new(dtype, call.inputs[count + part].item()?, call.inputs[2 * count + part].item()?);
     let ranges: Vec<_> = (1..=count).map(range).collect::<TensorResult<_>>()?;
     let (min, max) = ranges.iter().fold((0.0, f32::MIN), |(min, max), range| (range.min.min(min), range.max.max(max)));
+    // Signed levels get a range that is the same on both sides of zero.
+    let (min, max) = if dtype.storage().is_unsigned() { (min, max) } else { (min.min(-max), max.max(-min)) };
     let (target, mut operands) = (Range::new(dtype, min, max)?, vec![call.inputs[0].clone()]);
     for (part, range) in parts.iter().zip(ranges) {
         operands.push(if range == target { part.clone() } else { map_levels(part, dtype, range.converter(target))? });

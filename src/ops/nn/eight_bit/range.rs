@@ -78,7 +78,8 @@ impl Range {
         }
         let step = self.padded_width() / (self.steps() + 1.0);
         let first = (self.min / step as f32).round() * step as f32;
-        (f64::from(first) + (level - self.lowest) as f64 * step) as f32
+        // TensorFlow reads a 32-bit level as a `float`.
+        (f64::from(first) + (f64::from(level as f32) - self.lowest as f64) * step) as f32
     }
 
     /// Takes levels to those of `target`, in single precision.

@@ -70,7 +70,7 @@ impl Applier<'_> {
     /// Gives each reader of `id` the output of `new` in the layout that it takes.
     fn hand_over(&mut self, original: &Node, id: NodeId, new: NodeId, outputs: &[Output]) {
         // Where the user names no outputs, they are what nothing reads.
-        let is_sink = original.uses().is_empty() && !original.is_pinned();
+        let is_sink = original.uses().is_empty() && original.control_users().next().is_none() && !original.is_pinned();
         let last_fetched =
             if is_sink { Some(outputs.len() as u32 - 1) } else { original.fetched_ports().iter().copied().max() };
         let mut restored = Vec::new();

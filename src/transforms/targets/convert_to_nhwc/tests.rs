@@ -50,7 +50,7 @@ fn no_transpose_stays_between_two_layers() {
         "times = int32[4] {1, 2, 1, 3}\nmid = Tile(first, times)",
         "axes = int32[1] {1}\nmid = ReverseV2(first, axes)",
         "blocks = int32[3] {1, 2, 3}\nmargins = int32[3,2] {0, 0, 1, 1, 1, 0}\nmid = SpaceToBatchND(first, blocks, margins)",
-        "mid = DepthToSpace(first) block_size=2 data_format=\"NCHW\"",
+        "axis = int32[] {1}\ntwice = ConcatV2(first, first, axis)\nmid = DepthToSpace(twice) block_size=2 data_format=\"NCHW\"",
         "sizes = Shape(first)\nflipped = float[2,2,4,4]\nmid = Conv2DBackpropInput(sizes, flipped, first) strides=[1,1,1,1] padding=\"SAME\" data_format=\"NCHW\"",
         "more = float[2,2,4,3]\nmid = Conv2D(first, more) strides=[1,1,2,1] padding=\"EXPLICIT\" explicit_paddings=[0,0,0,0,1,2,0,3] data_format=\"NCHW\"",
         "more = float[2,2,4,1]\nmid = DepthwiseConv2dNative(first, more) strides=[1,1,1,1] dilations=[1,1,2,3] padding=\"VALID\" data_format=\"NCHW\"",
