@@ -57,7 +57,8 @@ def windows() -> None:
     add("ExtractImagePatches", floats(1, 3, 3, 2), [1, 2, 2, 2], ONE, ONE, "SAME")
     add("Dilation2D", floats(1, 3, 3, 2), floats(2, 2, 1), ONE, ONE, "SAME")
     add("Conv", floats(2, 2, 4, 4, 2), floats(2, 2, 2, 3), ONE, "VALID", batch_dims=2, tolerance=1e-4)
-    add("Conv", floats(1, 5, 5, 4), floats(2, 2, 2, 4), ONE, "SAME", groups=2, tolerance=1e-4)
+    grouped = floats(1, 5, 5, 4), floats(2, 2, 2, 4), ONE, "SAME"
+    add("Conv", *grouped, groups=2, tolerance=1e-4, answer=lambda: tf.nn.conv2d(*grouped))
     add("Conv", floats(1, 3, 3, 1), floats(2, 2, 1, 1), ONE, "EXPLICIT", [0, 0, 1, 0, 2, 1, 0, 0], tolerance=1e-4)
     # Only an old graph may hold the first version, so its successor answers.
     values, successor = floats(9), tf.raw_ops.QuantizeAndDequantizeV2.__wrapped__

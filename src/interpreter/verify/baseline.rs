@@ -113,6 +113,7 @@ impl<'a> Baseline<'a> {
 
     /// Freezing puts values in and leaves updates out, so other sizes and special values would show no more.
     fn check_freezing(&self, unfrozen: &Graph) -> Result<()> {
+        let unfrozen = &self.harness.with_idle_inputs_filled(unfrozen)?;
         let further = self.trials.further.iter().map(|trial| &trial.run);
         let runs: Vec<_> =
             self.trials.first.iter().chain(further.filter(|run| run.schedule != Schedule::default())).collect();

@@ -10,7 +10,8 @@ use crate::graph::{Graph, Port};
 use crate::interpreter::evaluate_with;
 use crate::interpreter::hooks::{Hooks, Missing};
 use crate::interpreter::state::{Schedule, has_state};
-use crate::ops::Operation;
+use crate::ops::copy::zeros;
+use crate::ops::{Attr, Class, Operation};
 use crate::support::{HashMap, HashSet};
 use crate::tensor::{Tensor, TensorResult};
 use crate::{Error, Result};
@@ -170,6 +171,18 @@ impl<'a> Harness<'a> {
             Replaying { replayer: Replayer::new(&run.calls, self.yardstick), schedule: run.schedule, noise };
         let results = evaluate_with(graph, &self.fed(graph, &run.feeds), &self.fetches(graph)?, self.seed, &mut hooks)?;
         Ok(Rerun::new(run, results, hooks.replayer.seen))
+    }
+
+    /// `graph` with zeros for each input that it needs and the original does not. A call takes all of a signature's.
+    pub fn with_idle_inputs_filled(&self, graph: &Graph) -> Result<Graph> {
+        let (mut filled, needed) = (graph.clone(), self.needed(graph));
+        for (id, node) in graph.nodes().filter(|(id, node)| needed[id.index()] && node.is_a(Class::NeedsFeed)) {
+            let dtype = node.operation().required("dtype", Attr::dtype)?;
+            let shape = graph.declared_shape(node);
+            let dims: Vec<_> = shape.dims().unwrap_or_default().iter().map(|size| size.unwrap_or(1)).collect();
+            filled.set_operation(id, Operation::constant(zeros(dtype, &dims)?));
+        }
+        Ok(filled)
     }
 
     /// A name for each of [`Run::values`].

@@ -187,7 +187,18 @@ pub(super) fn flag_settings(inputs: &[Input]) -> usize {
     1 << inputs.iter().filter(|input| matches!(input.source, Source::Flag)).count().min(MOST_FLAGS)
 }
 
-/// A value for each input. The bits of `setting` set the flags.
+/// The value of each flag in turn. The bits of `setting` decide.
+fn flag_values(setting: usize) -> impl Iterator<Item = bool> {
+    (0..).map(move |flag| setting >> (flag % MOST_FLAGS) & 1 == 1)
+}
+
+/// `training=true`.
+pub(super) fn describe_flags(inputs: &[Input], setting: usize) -> String {
+    let flags = inputs.iter().filter(|input| matches!(input.source, Source::Flag));
+    Vec::from_iter(flags.zip(flag_values(setting)).map(|(flag, value)| format!("{}={value}", flag.name))).join(" ")
+}
+
+/// A value for each input.
 pub(super) fn draw(
     inputs: &[Input],
     sizing: &[Vec<usize>],
@@ -195,7 +206,7 @@ pub(super) fn draw(
     setting: usize,
     seed: u64,
 ) -> Result<Vec<Tensor>> {
-    let mut flags = (0..).map(|flag| setting >> (flag % MOST_FLAGS) & 1 == 1);
+    let mut flags = flag_values(setting);
     let draw = |(input, dims): (&Input, &Vec<usize>)| {
         let value = match &input.source {
             Source::Given(value) | Source::Frozen(value) => Ok(value.clone()),

@@ -32,7 +32,7 @@ pub(super) struct Trial {
 }
 
 pub(super) struct Trials {
-    /// On random values, one for each setting of the flags.
+    /// On random values, one for each setting of the flags that the original takes.
     pub first: Vec<Run>,
     /// What those were fed, a line for each input.
     pub inputs: Vec<String>,
@@ -84,6 +84,8 @@ struct First {
     plan: Plan,
     runs: Vec<Run>,
     work: u64,
+    /// The settings of the flags that the original does not take.
+    not_covered: Vec<String>,
 }
 
 struct Planner<'a> {
@@ -122,7 +124,7 @@ impl<'a> Planner<'a> {
         if self.sizer.declared().iter().any(|shape| shape.rank().is_none()) { RANKS.into() } else { Vec::new() }
     }
 
-    /// Seeks random inputs on which the original runs with every setting of its flags.
+    /// Seeks random inputs on which the original runs, with each setting of its flags that it takes.
     fn first(&mut self, options: &VerifyOptions) -> Result<First> {
         let usual = Wish { batch: options.batch_size, size: options.unknown_size, step: 0, rank: None };
         let ranked = self.other_ranks().into_iter().map(|rank| Wish { rank: Some(rank), ..usual });
@@ -162,16 +164,23 @@ impl<'a> Planner<'a> {
 
     fn with_all_flags(&self, plan: &Plan, work: &mut Work) -> Result<First> {
         let before = work.done;
-        let run = |flags| self.record(plan, self.feeds(plan, flags)?, work);
-        match (0..inputs::flag_settings(&self.harness.inputs)).map(run).collect() {
-            Ok(runs) => Ok(First { plan: plan.clone(), runs, work: work.done - before }),
-            Err(Error::Run(problem)) => {
-                let inputs: String = self.describe(plan).iter().map(|input| format!("  input {input}\n")).collect();
-                let advice = "--verify_shape and --verify_input set other inputs";
-                Err(Error::Run(format!("the original graph does not run: {problem}\n{inputs}{advice}")))
+        let (mut runs, mut failures) = (Vec::new(), Vec::new());
+        for flags in 0..inputs::flag_settings(&self.harness.inputs) {
+            match self.record(plan, self.feeds(plan, flags)?, work) {
+                Ok(run) => runs.push(run),
+                Err(Error::Run(problem)) => failures.push((flags, problem)),
+                Err(other) => return Err(other),
             }
-            Err(other) => Err(other),
         }
+        if runs.is_empty() {
+            let inputs: String = self.describe(plan).iter().map(|input| format!("  input {input}\n")).collect();
+            let (problem, advice) = (&failures[0].1, "--verify_shape and --verify_input set other inputs");
+            return Err(Error::Run(format!("the original graph does not run: {problem}\n{inputs}{advice}")));
+        }
+        let gap = |(flags, problem)| {
+            format!("{}, on which the original fails: {problem}", inputs::describe_flags(&self.harness.inputs, flags))
+        };
+        Ok(First { plan: plan.clone(), runs, work: work.done - before, not_covered: failures.into_iter().map(gap).collect() })
     }
 
     /// Adds runs at other sizes, and on special values.
@@ -200,8 +209,8 @@ impl<'a> Planner<'a> {
                 sizings[0][slot][axis], self.harness.inputs[slot].name
             )
         };
-        let mut not_covered: Vec<_> =
-            self.axes_of_one_size(&sizings).into_iter().filter(is_declared).map(untried).collect();
+        let mut not_covered = first.not_covered.clone();
+        not_covered.extend(self.axes_of_one_size(&sizings).into_iter().filter(is_declared).map(untried));
 
         let plans = self.special_plans(&first.plan, &sizings);
         let tried = parallel::map(&plans, |(plan, label)| self.trials(plan, label.clone(), &first));

@@ -65,7 +65,8 @@ impl<'d> Draft<'d> {
     /// The plain op, with those of its attributes that the spelt op has too.
     pub fn inheriting(&self, plain: &str) -> Operation {
         let mut op = Operation::new(plain);
-        for declared in op.info().iter().flat_map(|info| &info.signature.attr) {
+        // The type follows from the inputs.
+        for declared in op.info().iter().flat_map(|info| &info.signature.attr).filter(|attr| attr.name != "T") {
             if let Some(value) = self.op.attr(&declared.name) {
                 op.attrs_mut().set(&declared.name, value.clone());
             }

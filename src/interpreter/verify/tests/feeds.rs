@@ -148,3 +148,13 @@ fn an_example_is_encoded_as_tensorflow_does() {
     let encoded = example::encode(&features.each_ref().map(|(key, values)| (key, values.clone()))).unwrap();
     assert_eq!(encoded[..], *b"\n)\n\x0b\n\x01a\x12\x06\n\x04\n\x02hi\n\r\n\x01b\x12\x08\x12\x06\n\x04\x00\x00\x80?\n\x0b\n\x01c\x12\x06\x1a\x04\n\x02\xac\x02");
 }
+
+#[test]
+fn a_setting_that_the_original_refuses_is_not_covered() {
+    let text = "x = Placeholder() dtype=float shape=shape[2]
+        ready = Placeholder() dtype=bool shape=shape[]
+        check = Assert(ready, x)
+        y = Neg(x, ^check)";
+    let found = outcome(text, text).unwrap();
+    assert!(found.passed && found.not_covered[0].starts_with("ready=false, on which the original fails"), "{found:?}");
+}
