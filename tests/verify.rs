@@ -76,3 +76,16 @@ fn a_numeric_comparison_exits_by_what_the_graphs_compute() {
         cargo_bin_cmd!("compare_graphs").current_dir(&folder).args(flags).assert().code(status);
     }
 }
+
+#[test]
+fn a_signature_is_compared_with_the_graph_that_was_made_of_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let model = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/models/functions");
+    let mut freeze = cargo_bin_cmd!("transform_graph");
+    freeze.current_dir(&folder).arg("--in_graph").arg(&model).args(["--out_graph=out.pb", "--signature=if"]);
+    freeze.assert().success();
+    for (first, signature, status) in [(&*model, "if", 0), (&model, "case", 1), (Path::new("out.pb"), "if", 2)] {
+        let options = ["out.pb", "--numeric", "--signature", signature];
+        cargo_bin_cmd!("compare_graphs").current_dir(&folder).arg(first).args(options).assert().code(status);
+    }
+}

@@ -8,7 +8,7 @@ use super::verify::{VerifyFlags, describe};
 use super::{console, flags};
 use crate::graph::Graph;
 use crate::interpreter::verify;
-use crate::model::Model;
+use crate::model::{LoadOptions, Model};
 use crate::report::Comparison;
 use crate::{Error, Result};
 
@@ -37,15 +37,19 @@ pub(super) struct Flags {
 
 pub(super) fn run(flags: Flags) -> Result<u8> {
     let _progress = Progress::start("comparing");
+    let load_options = LoadOptions { is_shared: true, ..flags.load.options() };
     let load = |path: &Path| -> Result<Graph> {
-        let model = Model::load(path, &flags.load.options())?;
+        let model = Model::load(path, &load_options)?;
         model.warnings.iter().for_each(console::warning);
         Ok(model.graph)
     };
     let verify_options = flags.verification.options(flags.numeric)?;
     let (first, second) = (load(&flags.first)?, load(&flags.second)?);
+    if load_options.signature.is_some() && first.signature().or(second.signature()).is_none() {
+        return Err(Error::Usage("neither model has signatures; leave out --signature".into()));
+    }
     if let Some(mut options) = verify_options {
-        Model::include_freezing(&flags.first, &flags.load.options(), &mut options)?;
+        Model::include_freezing(&flags.first, &load_options, &mut options)?;
         let outcome = verify(&first, &second, &options).map_err(|error| error.within("cannot compare"))?;
         if !outcome.passed && !outcome.differs() {
             return Err(Error::Verification(format!("cannot compare:\n{outcome}")));

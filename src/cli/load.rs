@@ -49,6 +49,7 @@ impl LoadFlags {
             input_checkpoint: self.input_checkpoint.clone(),
             moving_averages: self.moving_averages,
             expose_state: self.expose_state,
+            ..LoadOptions::default()
         }
     }
 }

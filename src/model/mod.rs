@@ -48,6 +48,8 @@ pub struct LoadOptions {
     /// Whether each variable that the outputs both read and update becomes an input `NAME`, which defaults to its saved
     /// value, and an output `NAME/next`.
     pub expose_state: bool,
+    /// Whether a plain graph passes over `tags` and `signature`, which are then meant for a second model.
+    pub(crate) is_shared: bool,
 }
 
 /// A graph as it was loaded.
@@ -130,6 +132,8 @@ impl Model {
         warnings: Vec<String>,
         variables: Variables,
     ) -> Result<Self> {
+        let for_plain_graph = LoadOptions { tags: Vec::new(), signature: None, ..options.clone() };
+        let options = if options.is_shared && file.container == Container::GraphDef { &for_plain_graph } else { options };
         let meta = signature::choose_meta_graph(file, &options.tags).map_err(|error| error.within(label.display()))?;
         let mut model = Self::as_saved(file, meta, warnings)?;
         let interface = model.prepare(file, meta, options, variables)?;

@@ -1,8 +1,8 @@
-//! `Slice` and `StridedSlice`, and the ops that write to a strided slice.
+//! `Slice` and `StridedSlice`, XLA's slice, and the ops that write to a slice.
 
 use super::Class::{MayAlias, Rearranges};
 use super::broadcast::broadcast_dims;
-use super::copy::{broadcast_to, numbered, pick, strided, strides, zeros};
+use super::copy::{along, broadcast_to, numbered, pick, strided, strides, zeros};
 use super::declare::{require, same_shape, size_or_open, to_size, wrap_index};
 use super::{Call, Inference, Semantics, Size, Sizes};
 use crate::tensor::{DType, Tensor, TensorResult, checked_len};
@@ -21,6 +21,13 @@ pub(super) const OPS: &[Semantics] = &[
     single!("StridedSliceGrad", |node| node.spelt_sizes(0), |call, dims| {
         checked_len(DType::INT64, dims)?;
         overwrite(call, &zeros(call.inputs[4].dtype(), dims)?, false)
+    }),
+    single!("XlaDynamicSlice", |node| node.spelt_sizes(2), |call, dims| {
+        clamped_box(&call.inputs[0], &call.inputs[1], dims)
+    }),
+    single!("XlaDynamicUpdateSlice", same_shape, |call, dims| {
+        let update = &call.inputs[1];
+        put(&call.inputs[0], &clamped_box(&numbered(dims)?, &call.inputs[2], update.dims())?, update)
     }),
 ];
 
@@ -84,12 +91,29 @@ fn overwrite(call: &Call, base: &Tensor, broadcasts: bool) -> TensorResult<Tenso
     let given = given.reshaped(&given.dims()[leading..])?;
     let fits = broadcast_dims(given.dims(), &dims)? == dims;
     ensure!(fits, "{:?} does not broadcast to the slice's shape {dims:?}", given.dims());
+    put(base, &targets, &broadcast_to(&given, &dims)?)
+}
+
+/// `base` with each of the values at the position that `targets` has for it.
+fn put(base: &Tensor, targets: &Tensor, values: &Tensor) -> TensorResult<Tensor> {
     let mut sources = vec![None; base.len()];
     for (index, &target) in targets.values::<i64>()?.iter().enumerate() {
         sources[target as usize] = Some(index);
     }
     let source = |position: usize| sources[position].map_or((0, position), |index| (1, index));
-    pick(&[base, &broadcast_to(&given, &dims)?], base.dims(), &source)
+    pick(&[base, values], base.dims(), &source)
+}
+
+/// XLA moves a box that would reach outside the tensor until it fits.
+fn clamped_box(input: &Tensor, starts: &Tensor, dims: &[usize]) -> TensorResult<Tensor> {
+    let fits = dims.len() == input.rank() && dims.iter().zip(input.dims()).all(|(size, whole)| size <= whole);
+    ensure!(fits && starts.dims() == [dims.len()], "a box of {dims:?} does not fit into {:?}", input.dims());
+    let mut taken = input.clone();
+    for (axis, start) in starts.to_i64s()?.into_iter().enumerate() {
+        let start = usize::try_from(start).unwrap_or(0).min(input.dims()[axis] - dims[axis]);
+        taken = along(&taken, axis, start, dims[axis], 1)?;
+    }
+    Ok(taken)
 }
 
 fn box_cuts(node: &Inference) -> Option<Vec<Cut>> {

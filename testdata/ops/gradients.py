@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import product
 
 import numpy as np
 from oracle import add, floats, ints, tf, write
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 
 ONE = [1, 1, 1, 1]
 ACTIVATIONS = "Relu Relu6 LeakyRelu Elu Selu Softplus Softsign Sigmoid Tanh Sqrt Rsqrt Inv Reciprocal"
@@ -84,8 +86,18 @@ def slices() -> None:
         add("TensorStridedSliceUpdate", ints(4, 3), [0], [4], [2], ints(*shape))
 
 
+def compiled_slices() -> None:
+    """These ops run only in a function that XLA compiles."""
+    for starts in [[1, 2], [-1, 9], [3, 0]]:
+        whole, box = floats(4, 5), floats(2, 3)
+        for op, inputs in [("XlaDynamicSlice", [whole, starts, box.shape]), ("XlaDynamicUpdateSlice", [whole, box, starts])]:
+            function = getattr(gen_xla_ops, op).__wrapped__
+            add(op, *inputs, answer=tf.function(partial(function, *inputs), jit_compile=True, autograph=False))
+
+
 layers()
 pools()
 convolutions()
 slices()
+compiled_slices()
 write(__file__)

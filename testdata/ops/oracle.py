@@ -17,6 +17,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.framework import op_def_registry
 
 rng = np.random.default_rng(0)
@@ -61,7 +62,7 @@ def add(
     A dtype for which TensorFlow has no kernel is skipped, so a script can sweep them all.
     """
     signature = op_def_registry.get(op).input_arg
-    function = getattr(tf.raw_ops, op).__wrapped__
+    function = getattr(gen_xla_ops if op.startswith("Xla") else tf.raw_ops, op).__wrapped__
     inputs = [_convert(value, argument) for value, argument in zip(args, signature)]
     required = args[len(signature) :]
     with _scratch.as_default():

@@ -138,7 +138,14 @@ impl<'a> Machine<'a> {
         let (results, targets): (Vec<_>, Vec<_>) = (function.results().collect(), function.control_results().collect());
         let mut plan = Plan::new(function.body(), &arguments, &results, &targets)?;
         if function.is_template() {
-            plan.fill_in(attrs);
+            let mut attrs = attrs.clone();
+            for declared in &function.signature().attr {
+                let default = declared.default_value.clone().and_then(|default| default.value);
+                if let (None, Some(default)) = (attrs.get(&declared.name), default) {
+                    attrs.set(&declared.name, Attr::from_value(default));
+                }
+            }
+            plan.fill_in(&attrs);
         }
         Ok(self.plans.entry(key).or_insert(Rc::new(plan)).clone())
     }

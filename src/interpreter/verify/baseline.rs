@@ -62,8 +62,11 @@ impl<'a> Baseline<'a> {
     pub fn new(original: &'a Graph, rewritten: &Graph, options: &VerifyOptions) -> Result<Self> {
         let harness = Harness::new(original, rewritten, options)?;
         let trials = Trials::new(&harness, options).map_err(|error| with_missing_ops(error, &harness, rewritten))?;
-        let size =
-            |value: &Option<Tensor>| typical_size(&value.as_ref().and_then(|it| numbers(it).ok()).unwrap_or_default());
+        let size = |value: &Option<Tensor>| {
+            let values = value.as_ref().and_then(|it| numbers(it).ok()).unwrap_or_default();
+            // Zeros tell nothing of the size that an output has on other inputs.
+            if values.iter().any(|value| value.is_normal()) { typical_size(&values) } else { 0.0 }
+        };
         let typical = harness.names(&trials.first[0]).into_iter().zip(trials.first[0].values().map(size)).collect();
         let (allows_unknown_ops, unfrozen) = (options.allow_unknown_ops, options.unfrozen.clone());
         Ok(Self { harness, trials, typical, allows_unknown_ops, unfrozen })

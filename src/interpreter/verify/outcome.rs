@@ -13,6 +13,8 @@ const TOLERANCE: f64 = 1e-3;
 const NARROW_TOLERANCE: f64 = 5e-2;
 /// The size that counts as typical in an output that is all zeros.
 const SIZE_OF_ZEROS: f64 = 1e-3;
+/// The tiniest `half` values have no digits to spare, so any may be two of their steps apart.
+const TWO_HALF_STEPS: f64 = 1.2e-7;
 const NOTHING_COMPARED: &str =
     "it is NaN, empty or without a value, so nothing was compared; give real inputs with --verify_input";
 
@@ -155,7 +157,8 @@ impl OutputCheck {
             }
             if usual.is_some() {
                 self.compared += 1;
-                self.differing += usize::from(!(wanted == found || relative <= self.tolerance));
+                let is_rounding = original.dtype() == DType::HALF && error <= TWO_HALF_STEPS;
+                self.differing += usize::from(!(wanted == found || relative <= self.tolerance || is_rounding));
             }
         }
         if usual.is_none() {

@@ -139,7 +139,7 @@ fn first_found<T>(
 /// The channels of a convolution's image, where they are not a number, and how many its filter reads.
 fn channels_read(view: View, id: NodeId) -> Option<(Size, usize)> {
     let node = &view[id];
-    if !node.is_a(Class::Convolution) {
+    if !node.is_a(Class::Convolution) && node.op() != "QuantizedConv2D" {
         return None;
     }
     let format = DataFormat::of(node.operation()).ok()?;

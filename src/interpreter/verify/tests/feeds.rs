@@ -158,3 +158,18 @@ fn a_setting_that_the_original_refuses_is_not_covered() {
     let found = outcome(text, text).unwrap();
     assert!(found.passed && found.not_covered[0].starts_with("ready=false, on which the original fails"), "{found:?}");
 }
+
+#[test]
+fn an_output_that_is_zero_on_random_values_is_held_to_its_own_size_on_others() {
+    let scaled = |factor: &str| {
+        format!(
+            "x = Placeholder() dtype=half shape=shape[8]
+            tiny = half[] {{0.0001}}
+            factor = half[] {{{factor}}}
+            small = Mul(x, tiny)
+            y = Mul(small, factor)"
+        )
+    };
+    assert!(outcome(&scaled("0.0002"), &scaled("0.0002")).unwrap().passed);
+    assert!(outcome(&scaled("0.0002"), &scaled("0")).unwrap().differs());
+}

@@ -57,7 +57,7 @@ fn inlined_alone(view: View, id: NodeId) -> Option<Graph> {
     Some(trial)
 }
 
-/// We have kernels only for ops that TensorFlow has them for, but not in every type and layout.
+/// TensorFlow has a kernel for each pure op that we have one for, but not in every type and layout.
 fn has_ordinary_kernel(view: View, node: &Node) -> bool {
     let operation = node.operation();
     let reads_state = operation.impact() == Impact::Reads;
