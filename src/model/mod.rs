@@ -133,7 +133,8 @@ impl Model {
         variables: Variables,
     ) -> Result<Self> {
         let for_plain_graph = LoadOptions { tags: Vec::new(), signature: None, ..options.clone() };
-        let options = if options.is_shared && file.container == Container::GraphDef { &for_plain_graph } else { options };
+        let options =
+            if options.is_shared && file.container == Container::GraphDef { &for_plain_graph } else { options };
         let meta = signature::choose_meta_graph(file, &options.tags).map_err(|error| error.within(label.display()))?;
         let mut model = Self::as_saved(file, meta, warnings)?;
         let interface = model.prepare(file, meta, options, variables)?;

@@ -180,7 +180,12 @@ impl<'a> Planner<'a> {
         let gap = |(flags, problem)| {
             format!("{}, on which the original fails: {problem}", inputs::describe_flags(&self.harness.inputs, flags))
         };
-        Ok(First { plan: plan.clone(), runs, work: work.done - before, not_covered: failures.into_iter().map(gap).collect() })
+        Ok(First {
+            plan: plan.clone(),
+            runs,
+            work: work.done - before,
+            not_covered: failures.into_iter().map(gap).collect(),
+        })
     }
 
     /// Adds runs at other sizes, and on special values.
