@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from graphdef import BOOL, FLOAT, Writer, count, counts, flag, real, shape, text
+from graphdef import BOOL, FLOAT, INT32, Writer, count, counts, flag, real, shape, text
 
 
 class Image(NamedTuple):
@@ -130,6 +130,49 @@ def resnet50(out: Writer, side: int) -> str:
     return net.pooled(x).name
 
 
+def minilm(out: Writer, layers: int) -> str:
+    """BERT at the sizes of MiniLM, which has 6 layers, on token ids of any length."""
+    width, heads, hidden, words = 384, 12, 1536, 30522
+    ids = out.named("x", "Placeholder", dtype=INT32, shape=shape(-1, -1))
+
+    def reshaped(x: str, *last: int) -> str:
+        leading = out.node("Shape", ids, T=INT32)
+        sizes = out.node("ConcatV2", leading, out.ints([len(last)], *last), out.ints([], 0), T=INT32, N=count(2))
+        return out.op("Reshape", x, sizes)
+
+    def linear(x: str, rows: int, columns: int) -> str:
+        product = out.op(
+            "MatMul", out.op("Reshape", x, out.ints([2], -1, rows)), out.weights([rows, columns], -0.1, 0.1)
+        )
+        return out.op("BiasAdd", reshaped(product, columns), out.weights([columns], -0.1, 0.1))
+
+    def norm(x: str) -> str:
+        centred = out.op("Sub", x, out.op("Mean", x, out.ints([], 2), keep_dims=flag(True)))
+        variance = out.op("Mean", out.op("Square", centred), out.ints([], 2), keep_dims=flag(True))
+        standard = out.op("Mul", centred, out.op("Rsqrt", out.op("AddV2", variance, out.floats([], [1e-12]))))
+        return out.op("AddV2", out.op("Mul", standard, out.weights([width], 0.7, 1.3)), out.weights([width], -0.1, 0.1))
+
+    def swapped(x: str) -> str:
+        return out.op("Transpose", x, out.ints([4], 0, 2, 1, 3))
+
+    def attention(x: str) -> str:
+        queries, keys, values = (swapped(reshaped(linear(x, width, width), heads, width // heads)) for _ in range(3))
+        scores = out.op("BatchMatMulV2", queries, keys, adj_y=flag(True))
+        shares = out.op("Softmax", out.op("Mul", scores, out.floats([], [(width // heads) ** -0.5])))
+        return linear(swapped(out.op("BatchMatMulV2", shares, values)), width, width)
+
+    def gelu(x: str) -> str:
+        error = out.op("Erf", out.op("Mul", x, out.floats([], [0.5**0.5])))
+        return out.op("Mul", out.op("Mul", x, out.floats([], [0.5])), out.op("AddV2", error, out.floats([], [1])))
+
+    table = out.weights([words, width], -1, 1)
+    x = norm(out.node("GatherV2", table, ids, out.ints([], 0), Tparams=FLOAT, Tindices=INT32, Taxis=INT32))
+    for _ in range(layers):
+        x = norm(out.op("AddV2", x, attention(x)))
+        x = norm(out.op("AddV2", x, linear(gelu(linear(x, width, hidden)), hidden, width)))
+    return x
+
+
 def dense(out: Writer, width: int) -> str:
     """90 square matrices: 1.5 GB at a width of 2048."""
     x = out.named("x", "Placeholder", dtype=FLOAT, shape=shape(1, width))
@@ -175,7 +218,9 @@ def nested_conds(out: Writer, x: str, nodes: int) -> str:
 
 
 SHAPES = {build.__name__: weightless(build) for build in (chain, fan_out, many_conds, nested_conds)}
-MODELS: dict[str, Callable[[Writer, int], str]] = {"facenet": facenet, "resnet50": resnet50, "dense": dense, **SHAPES}
+MODELS: dict[str, Callable[[Writer, int], str]] = {
+    build.__name__: build for build in (facenet, resnet50, minilm, dense)
+} | SHAPES
 
 if __name__ == "__main__":
     name, size, path = sys.argv[1:]

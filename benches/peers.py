@@ -43,7 +43,8 @@ def run(path: str) -> Any:
     with tf.Graph().as_default() as graph, v1.Session() as session:
         tf.import_graph_def(v1.GraphDef.FromString(Path(path).read_bytes()), name="")
         x = graph.get_tensor_by_name("x:0")
-        feeds = {x: np.random.default_rng(0).random([2, *x.shape[1:]])}
+        sizes, rng = [2, *(size or 32 for size in x.shape[1:])], np.random.default_rng(0)
+        feeds = {x: rng.integers(30522, size=sizes) if x.dtype.is_integer else rng.random(sizes)}
         feeds.update((op.outputs[0], False) for op in graph.get_operations() if op.name == "flag")
         return session.run("y:0", feeds)
 

@@ -1,6 +1,6 @@
-"""Builds the programs, generates models, and prints one table of medians from interleaved runs. Needs Linux or macOS.
+"""Builds the programs, generates models, and prints tables of medians from interleaved runs.
 
-Run it with a Python that has TensorFlow to include the original tool and Grappler.
+Needs Linux or macOS. Run it with a Python that has TensorFlow to include the original tool and Grappler.
 """
 
 from __future__ import annotations
@@ -25,6 +25,8 @@ PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", HERE.parent / "target")) / "r
 HAS_TENSORFLOW = importlib.util.find_spec("tensorflow") is not None
 FREEZE = "freeze_inputs(name=flag, value=false)"
 CLEAN_UP = f"{FREEZE} optimize_for_inference"
+NETS = [("facenet", 160, CLEAN_UP), ("resnet50", 224, "optimize_for_inference")]
+GROWTH_COLUMNS = "100,000 nodes", "1,000,000 nodes", "Growth", "Peak memory"
 # What the transforms that need arguments get in the runs at scale.
 ARGUMENTS = {
     "freeze_inputs": "name=flag, value=false",
@@ -86,84 +88,132 @@ class Bench:
         return [Measured(*map(statistics.median, zip(*same))) for same in zip(*runs)]
 
 
-def row(work: str, tool: str, found: Measured, remark: str = "") -> Row:
-    nodes = f"{found.nodes:,.0f}" if found.nodes else ""
-    return work, tool, f"{found.seconds * 1e3:,.1f} ms", f"{found.peak_bytes / 1e6:,.0f} MB", nodes, remark
+def shown(number: float) -> float:
+    """To three digits. Ratios are taken of these, so that a reader can check them."""
+    return float(f"{number:.3g}")
+
+
+def time_cell(seconds: float) -> str:
+    return f"{shown(seconds):g} s" if shown(seconds) >= 1 else f"{shown(seconds * 1e3):g} ms"
+
+
+def ratio_cell(seconds: float, against: float) -> str:
+    ratio = shown(seconds) / shown(against)
+    return f"{ratio:.0f}×" if ratio >= 20 else f"{ratio:.1f}×"
+
+
+def memory_cell(found: Measured) -> str:
+    return f"{found.peak_bytes / 1e6:,.0f} MB"
 
 
 def clean_ups(bench: Bench) -> Iterator[Row]:
-    for name, side, transforms in [("facenet", 160, CLEAN_UP), ("resnet50", 224, "optimize_for_inference")]:
+    """How close to a copy is a clean-up?"""
+    yield "Model", "Run", "Time", "Against `cp`", "Peak memory"
+    for name, side, transforms in NETS:
         model = bench.model(name, side)
-        size = model.stat().st_size
-        work = f"{name}, {size / 1e6:.0f} MB"
-        commands = ["cp", model, bench.out], bench.ours(model, transforms), bench.ours(model, "remove_device")
-        copy, full, untouched = bench.medians(*commands, rounds=3 * bench.rounds)
-        yield row(work, "`cp`", copy)
-        for tool, found in [("full clean-up", full), ("`remove_device`", untouched)]:
-            memory = f"30 MB + {(found.peak_bytes - 30e6) / size:.2f}× the file"
-            yield row(work, tool, found, f"{found.seconds / copy.seconds:.2f}× `cp`; {memory}")
-        for tool in ["original", "grappler"] * HAS_TENSORFLOW:
-            peer = [sys.executable, HERE / "peers.py", tool, model, bench.out]
-            we, they = bench.medians(bench.ours(model, transforms), peer, rounds=3)
-            ratios = f"{they.seconds / we.seconds:.0f}× ours; its call alone {they.inner_seconds / we.seconds:.0f}×"
-            yield row(work, tool, they, ratios)
+        commands = ["cp", model, bench.out], bench.ours(model, "remove_device"), bench.ours(model, transforms)
+        measured = bench.medians(*commands, rounds=3 * bench.rounds)
+        for run, found in zip(["`cp`", "`remove_device`", "full clean-up"], measured):
+            cells = time_cell(found.seconds), ratio_cell(found.seconds, measured[0].seconds), memory_cell(found)
+            yield f"{name}, {model.stat().st_size / 1e6:.0f} MB", run, *cells
+
+
+def peers(bench: Bench) -> Iterator[Row]:
+    """How do TensorFlow's tools compare?"""
+    yield "Model", "Tool", "Time", "Against ours", "Its call alone", "Peak memory", "Nodes left"
+    for name, side, transforms in NETS:
+        model, tools = bench.model(name, side), ["original", "grappler"] * HAS_TENSORFLOW
+        theirs = [[sys.executable, HERE / "peers.py", tool, model, bench.out] for tool in tools]
+        measured = bench.medians(bench.ours(model, transforms), *theirs, rounds=3)
+        for tool, found in zip(["ours", *tools], measured):
+            times = time_cell(found.seconds), ratio_cell(found.seconds, measured[0].seconds)
+            call = "" if tool == "ours" else time_cell(found.inner_seconds)
+            yield name, tool, *times, call, memory_cell(found), f"{found.nodes:,.0f}"
 
 
 def verification(bench: Bench) -> Iterator[Row]:
-    model = bench.model("facenet", 160)
-    bench.once(bench.ours(model, CLEAN_UP))
-    cleaned = bench.out.rename(bench.folder / "cleaned.pb")
-    peers = [[sys.executable, HERE / "peers.py", "verify", model, cleaned]] * HAS_TENSORFLOW
-    we, *others = bench.medians(bench.ours(model, CLEAN_UP, "--verify"), *peers, rounds=3)
-    yield row("facenet", "clean-up with `--verify`", we)
-    for they in others:
-        yield row("facenet", "TensorFlow runs both graphs", they, f"{they.seconds / we.seconds:.1f}× ours")
+    """What does `--verify` cost?"""
+    yield "Model", "Run", "Time", "Against ours", "Peak memory"
+    for name, size, transforms in [NETS[0], ("minilm", 6, "optimize_for_inference")]:
+        model = bench.model(name, size)
+        bench.once(bench.ours(model, transforms))
+        cleaned = bench.out.rename(bench.folder / "cleaned.pb")
+        theirs = [[sys.executable, HERE / "peers.py", "verify", model, cleaned]] * HAS_TENSORFLOW
+        measured = bench.medians(bench.ours(model, transforms, "--verify"), *theirs, rounds=3)
+        for run, found in zip(["clean-up with `--verify`", "TensorFlow runs each graph once"], measured):
+            yield (
+                name,
+                run,
+                time_cell(found.seconds),
+                ratio_cell(found.seconds, measured[0].seconds),
+                memory_cell(found),
+            )
 
 
 def threads(bench: Bench) -> Iterator[Row]:
+    """Does a second thread help with ResNet-50's weights?"""
+    yield "Transform", "One thread", "Two threads", "Speed-up"
     model = bench.model("resnet50", 224)
-    for transform in ("quantize_weights", "round_weights"):
-        one, two = bench.medians(*(bench.ours(model, transform, f"--threads={count}") for count in (1, 2)))
-        times = f"{one.inner_seconds * 1e3:.0f} ms on 1 thread, {two.inner_seconds * 1e3:.0f} ms on 2"
-        yield row("resnet50", f"`{transform}`", two, f"itself {times}: {one.inner_seconds / two.inner_seconds:.2f}×")
+    for transform in ("quantize_weights", "round_weights", "compress_weights(type=int8)"):
+        commands = (bench.ours(model, transform, f"--threads={count}") for count in (1, 2))
+        one, two = (found.inner_seconds for found in bench.medians(*commands))
+        yield f"`{transform}`", time_cell(one), time_cell(two), ratio_cell(one, two)
 
 
 def summaries(bench: Bench) -> Iterator[Row]:
-    tiny, huge = bench.model("dense", 2), bench.model("dense", 2048)
-    commands = [[PROGRAMS / "summarize_graph", f"--in_graph={model}"] for model in (tiny, huge)]
-    small, large = bench.medians(*commands, rounds=3 * bench.rounds)
-    remark = f"{large.seconds / small.seconds:.2f}× the same graph with tiny weights"
-    yield row(f"90 dense layers, {huge.stat().st_size / 1e9:.1f} GB", "`summarize_graph`", large, remark)
+    """How long do a summary and a picture take?"""
+    yield "Model", "Run", "Time", "Peak memory"
+    tiny, huge, facenet = bench.model("dense", 2), bench.model("dense", 2048), bench.model("facenet", 160)
+    runs: list[tuple[str, str, Command]] = [
+        ("90 dense layers, tiny weights", "summary", [f"--in_graph={tiny}"]),
+        (f"90 dense layers, {huge.stat().st_size / 1e9:.1f} GB", "summary", [f"--in_graph={huge}"]),
+        ("facenet", "summary and `--draw`", [f"--in_graph={facenet}", f"--draw={bench.folder / 'graph.svg'}"]),
+    ]
+    commands = ([PROGRAMS / "summarize_graph", *options] for _, _, options in runs)
+    for (model, run, _), found in zip(runs, bench.medians(*commands, rounds=3 * bench.rounds)):
+        yield model, run, time_cell(found.seconds), memory_cell(found)
     huge.unlink()
 
 
-def growth(bench: Bench, shape: str, transforms: str, rounds: int) -> tuple[float, Measured]:
+def growth(bench: Bench, shape: str, transforms: str, rounds: int) -> list[Measured]:
     commands = [bench.ours(bench.model(shape, nodes), transforms) for nodes in (100_000, 1_000_000)]
-    small, large = bench.medians(*commands, rounds=rounds)
-    return large.seconds / small.seconds, large
+    return bench.medians(*commands, rounds=rounds)
 
 
-def growth_row(bench: Bench, shape: str, tool: str, transforms: str) -> Row:
-    ratio, large = growth(bench, shape, transforms, 3)
-    remark = f"{ratio:.1f}× the time of 100,000; {large.peak_bytes / 1e6:,.0f} bytes a node"
-    return row(f"{shape}, 1,000,000 nodes", tool, large, remark)
+def growth_cells(bench: Bench, shape: str, transforms: str) -> Row:
+    small, large = growth(bench, shape, transforms, 3)
+    return (
+        time_cell(small.seconds),
+        time_cell(large.seconds),
+        ratio_cell(large.seconds, small.seconds),
+        memory_cell(large),
+    )
 
 
 def scale(bench: Bench) -> Iterator[Row]:
-    return (growth_row(bench, shape, "full clean-up", CLEAN_UP) for shape in SHAPES)
+    """How does the clean-up grow with the graph?"""
+    yield "Graph", *GROWTH_COLUMNS
+    yield from ((shape, *growth_cells(bench, shape, CLEAN_UP)) for shape in SHAPES)
 
 
 def every_transform(bench: Bench) -> Iterator[Row]:
-    """One run of each finds the transform that grows most, and that one is then measured anew."""
+    """Which transform grows most?"""
+    yield "Graph", "Transform", *GROWTH_COLUMNS
     listing = subprocess.check_output([PROGRAMS / "transform_graph", "--list_transforms"], text=True)
     steps = {name: f"{name}({ARGUMENTS.get(name, '')})" for name in re.findall(r"^(\w+)$", listing, re.MULTILINE)}
     for shape in SHAPES:
-        ratios = {name: growth(bench, shape, step, 1)[0] for name, step in steps.items()}
-        worst = max(ratios, key=ratios.__getitem__)
-        yield growth_row(bench, shape, f"worst of {len(steps)}: `{worst}`", steps[worst])
+        # One run of each finds it, and it is then measured anew.
+        pairs = {name: growth(bench, shape, step, 1) for name, step in steps.items()}
+        _, worst = max((large.seconds / small.seconds, name) for name, (small, large) in pairs.items())
+        yield shape, f"`{worst}`", *growth_cells(bench, shape, steps[worst])
 
 
-PARTS = {part.__name__: part for part in (clean_ups, verification, threads, summaries, scale, every_transform)}
+PARTS = {part.__name__: part for part in (clean_ups, peers, verification, threads, summaries, scale, every_transform)}
+
+
+def print_table(heading: Row, *rows: Row) -> None:
+    rule = tuple("--:" if cell[:1].isdigit() and " " not in cell[:-3] else "---" for cell in rows[-1])
+    print("".join(f"| {' | '.join(cells)} |\n" for cells in (heading, rule, *rows)), flush=True)
 
 
 def main() -> None:
@@ -172,12 +222,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7, help="runs of each quick command")
     args = parser.parse_args()
     subprocess.run(["cargo", "build", "--release", "--quiet", "--bins"], cwd=HERE.parent, check=True)
-    print("| Model | Run | Time | Peak memory | Nodes left | Ratio |\n|---|---|--:|--:|--:|---|")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), args.rounds)
         for name in args.only:
-            for cells in PARTS[name](bench):
-                print(f"| {' | '.join(cells)} |", flush=True)
+            print(f"## {PARTS[name].__doc__}\n")
+            print_table(*PARTS[name](bench))
 
 
 if __name__ == "__main__":
