@@ -17,13 +17,7 @@ HERE = Path(__file__).parent
 MOST_CASES_TRIED = 10
 USUAL_TYPES = [tf.float32, tf.int32, tf.bool, tf.int64, tf.complex64, tf.string]
 # These make no graph on their own. The guide's pages on control flow, RNNs and tables name them.
-STRUCTURE = """
-    Const Placeholder PlaceholderWithDefault NoOp IdentityN Assert PartitionedCall StatefulPartitionedCall
-    If StatelessIf While StatelessWhile RandomUniform RandomStandardNormal Multinomial
-    EmptyTensorList TensorListReserve TensorListFromTensor TensorListGetItem TensorListSetItem TensorListPushBack
-    TensorListStack TensorListLength TensorListResize TensorListConcatV2
-    HashTableV2 LookupTableFindV2 LookupTableImportV2 LookupTableSizeV2
-""".split()
+STRUCTURE = ["Const", "Placeholder", "PlaceholderWithDefault", "NoOp", "IdentityN", "Assert", "PartitionedCall", "StatefulPartitionedCall", "If", "StatelessIf", "While", "StatelessWhile", "RandomUniform", "RandomStandardNormal", "Multinomial", "EmptyTensorList", "TensorListReserve", "TensorListFromTensor", "TensorListGetItem", "TensorListSetItem", "TensorListPushBack", "TensorListStack", "TensorListLength", "TensorListResize", "TensorListConcatV2", "HashTableV2", "LookupTableFindV2", "LookupTableImportV2", "LookupTableSizeV2"]
 
 
 def fed_input(case: Any) -> int:

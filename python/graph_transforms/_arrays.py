@@ -56,5 +56,5 @@ def to_tensor(what: str, value: object) -> _Tensor:
     # From the value itself, since NumPy's text types drop the zero bytes at an item's end.
     items = [item.encode() if isinstance(item, str) else item for item in np.asarray(value, dtype=object).flat]
     if not all(isinstance(item, bytes) for item in items):
-        raise UsageError(f"{what} must hold only numbers, only flags or only strings")
+        raise UsageError(f"{what} must hold only numbers, only bools or only strings")
     return "string", list(array.shape), items

@@ -220,7 +220,9 @@ class Graph:
         """
         if scope is not None and around is not None:
             raise UsageError("give `scope` or `around`, not both")
-        return Picture(self._native.draw(scope, around, None if boxes is None else _options.whole_number(boxes, "boxes")))
+        return Picture(
+            self._native.draw(scope, around, None if boxes is None else _options.whole_number(boxes, "boxes"))
+        )
 
     def _repr_svg_(self) -> str:
         return self.draw().to_svg()

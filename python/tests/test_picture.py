@@ -28,7 +28,9 @@ def test_the_name_chooses_the_form(facenet, tmp_path):
         picture.save(tmp_path / "graph.png")
 
 
-@pytest.mark.parametrize("arguments", [{"scope": "none"}, {"around": "none"}, {"boxes": 2}, {"scope": "a", "around": "b"}])
+@pytest.mark.parametrize(
+    "arguments", [{"scope": "none"}, {"around": "none"}, {"boxes": 2}, {"scope": "a", "around": "b"}]
+)
 def test_bad_arguments_are_refused_in_pythons_terms(facenet, arguments):
     with pytest.raises(gt.UsageError) as refusal:
         facenet.draw(**arguments)

@@ -10,6 +10,7 @@ use crate::analysis::View;
 use crate::graph::NodeId;
 use crate::ops::Operation;
 use crate::support::HashMap;
+use crate::support::words::with_article;
 use crate::tensor::DType;
 
 /// The change, with attributes such as `T` and `N` filled in. Fails if TensorFlow would refuse a new node.
@@ -77,7 +78,10 @@ impl Checker<'_> {
 
     fn refusal(&self, node: &NewNode, problem: &str) -> Skip {
         let (op, root) = (node.operation.name(), self.view[self.root].name());
-        Skip::fatal(format!("the rewrite of `{root}` adds a {op} that TensorFlow would refuse: {problem}"))
+        Skip::fatal(format!(
+            "the rewrite of `{root}` adds {} that TensorFlow would refuse: {problem}",
+            with_article(op)
+        ))
     }
 }
 

@@ -18,6 +18,7 @@ use crate::interpreter::Verification;
 use crate::pipeline::StepReport;
 use crate::support::IndexMap;
 use crate::support::log::Work;
+use crate::support::words::plural;
 
 /// The chart has a row for each of this many ops, and one for all others.
 const MOST_OPS: usize = 60;
@@ -141,10 +142,10 @@ impl PassRow {
             let verb = if work.added_nodes < 0 { "removed" } else { "added" };
             let mut words = Vec::new();
             if work.added_nodes != 0 {
-                words.push(format!("{verb} {}", units::plural(work.added_nodes.unsigned_abs(), "node")));
+                words.push(format!("{verb} {}", plural(work.added_nodes.unsigned_abs(), "node")));
             }
             if work.rewrites > 0 {
-                words.push(units::plural(work.rewrites, "rewrite"));
+                words.push(plural(work.rewrites, "rewrite"));
             }
             Self { name, work: words.join(" in "), length: bar_length(removed(&work) as f64, longest as f64) }
         };
@@ -229,7 +230,7 @@ impl Page<'_> {
         if rows.len() > MOST_OPS {
             let rest = rows.split_off(MOST_OPS);
             let sums = [0, 1].map(|side| rest.iter().map(|(_, counts)| counts[side]).sum());
-            rows.push((units::plural(rest.len(), "other op"), sums));
+            rows.push((plural(rest.len(), "other op"), sums));
         }
         let longest = rows.iter().flat_map(|(_, counts)| *counts).max().unwrap_or(0);
         rows.into_iter().map(|(op, counts)| (op, Bars::new(counts, longest))).collect()

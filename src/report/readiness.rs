@@ -13,7 +13,7 @@ use serde::Serialize;
 use self::remedies::Remedy;
 pub use self::targets::Target;
 use super::summary::shell_command;
-use super::units::plural;
+
 use crate::Result;
 use crate::analysis::evident_outputs;
 use crate::export::{Cuts, Obstacle};
@@ -21,6 +21,7 @@ use crate::graph::Graph;
 use crate::model::LoadOptions;
 use crate::pipeline::Pipeline;
 use crate::support::IndexMap;
+use crate::support::words::plural;
 
 /// The ops of a graph that a target lacks. `Display` gives the text of `summarize_graph --target`, and `Serialize` its
 /// JSON.

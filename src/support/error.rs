@@ -5,7 +5,7 @@ use std::path::Path;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A flag, transform string or node name is wrong.
+    /// An option, transform string or node name is wrong.
     #[error("{0}")]
     Usage(String),
     /// A file cannot be read, understood or written.

@@ -51,7 +51,8 @@ pub(crate) fn element_count(dims: &[usize]) -> TensorResult<usize> {
 pub(crate) fn checked_len(dtype: DType, dims: &[usize]) -> TensorResult<usize> {
     let count = element_count(dims)?;
     let fits = count.saturating_mul(dtype.size().unwrap_or(size_of::<Bytes>())) <= limits::TENSOR_BYTES;
-    ensure!(fits, "a {dtype} tensor of shape {dims:?} is past the limit of {} bytes", limits::TENSOR_BYTES);
+    // A caller may ask with another type than the result's, so the message names none.
+    ensure!(fits, "a tensor of shape {dims:?} is past the limit of {} bytes", limits::TENSOR_BYTES);
     Ok(count)
 }
 
@@ -200,7 +201,10 @@ const _: () = assert!(cfg!(target_endian = "little"), "tensors are read and writ
 pub(super) fn check_byte_count(dtype: DType, dims: &[usize], found: usize) -> TensorResult<()> {
     let Some(size) = dtype.size() else { fail!("{dtype} values have no fixed size") };
     let needed = element_count(dims)?.saturating_mul(size);
-    ensure!(found == needed, "a {dtype} tensor of shape {dims:?} takes {needed} bytes, but {found} are stored");
+    ensure!(
+        found == needed,
+        "a tensor of type {dtype} and shape {dims:?} takes {needed} bytes, but {found} are stored"
+    );
     Ok(())
 }
 

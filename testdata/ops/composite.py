@@ -163,7 +163,9 @@ def add_node(op: str, inputs: list[np.ndarray], answer: Any = None, **attrs: Any
     encoded = {name: op_def_library.value_to_attr_value(value, kinds[name], name) for name, value in attrs.items()}
     if answer is None:
         with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
-            answer = session.run(graph.create_op(op, list(map(tf.constant, inputs)), name="fused", attrs=encoded).outputs[0])
+            answer = session.run(
+                graph.create_op(op, list(map(tf.constant, inputs)), name="fused", attrs=encoded).outputs[0]
+            )
     node = _cases.node.add(op=op, attr=encoded)
     _store(node, "_inputs", inputs)
     _store(node, "_outputs", [answer])

@@ -90,7 +90,10 @@ def compiled_slices() -> None:
     """These ops run only in a function that XLA compiles."""
     for starts in [[1, 2], [-1, 9], [3, 0]]:
         whole, box = floats(4, 5), floats(2, 3)
-        for op, inputs in [("XlaDynamicSlice", [whole, starts, box.shape]), ("XlaDynamicUpdateSlice", [whole, box, starts])]:
+        for op, inputs in [
+            ("XlaDynamicSlice", [whole, starts, box.shape]),
+            ("XlaDynamicUpdateSlice", [whole, box, starts]),
+        ]:
             function = getattr(gen_xla_ops, op).__wrapped__
             add(op, *inputs, answer=tf.function(partial(function, *inputs), jit_compile=True, autograph=False))
 

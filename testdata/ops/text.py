@@ -90,7 +90,14 @@ def numbers() -> None:
     for fill in ["", " ", "0", "+", "-"]:
         for values in [np.float32([-1.5, 2, np.inf]), np.int32([-12, 0, 1234567]), np.uint8([7, 200])]:
             add("AsString", values, width=5, fill=fill, precision=1 if values.dtype == np.float32 else -1)
-    for values in [np.int64([-(2**63)]), np.uint64([2**64 - 1]), np.int8([-3]), np.float16([0.1]), [True, False], TABLE]:
+    for values in [
+        np.int64([-(2**63)]),
+        np.uint64([2**64 - 1]),
+        np.int8([-3]),
+        np.float16([0.1]),
+        [True, False],
+        TABLE,
+    ]:
         add("AsString", values)
     add("AsString", ints(2), precision=2)
     add("AsString", floats(2), scientific=True, shortest=True)
@@ -143,7 +150,13 @@ def example(**lists: Any) -> bytes:
 def examples() -> None:
     full = example(s=[b"a", b"bc"], f=[1.5, -2], i=[3, -4, 2**40, 0])
     unpacked = b"\n\x1c\n\x0b\n\x01i\x12\x06\x1a\x04\x08\x01\x08\x02\n\x0d\n\x01f\x12\x08\x12\x06\x0a\x04\0\0\x80\x3f"
-    odd_ones = [example(), example(s=None, f=None, i=None), example(s=[], f=[], i=[]), full + example(f=[7, 8]), unpacked]
+    odd_ones = [
+        example(),
+        example(s=None, f=None, i=None),
+        example(s=[], f=[], i=[]),
+        full + example(f=[7, 8]),
+        unpacked,
+    ]
     none = np.float32([])
     for other in [*odd_ones, b"\x0f"]:
         for batch in [[full, other], other]:

@@ -42,7 +42,9 @@ def resizes() -> None:
     shift, horizon = [[1.0, 0.0, -7.25, 0.0, 1.0, 5.5, 0.0, 0.0]], [[1.0, 0.0, 0.0, 0.0, 1.0, 0.0, -0.5, 0.0]]
     for mode in ["CONSTANT", "NEAREST", "WRAP", "REFLECT"]:
         add("ImageProjectiveTransformV3", floats(2, 1, 3, 2), shift, [2, 4], -1.0, "BILINEAR", mode)
-        add("ImageProjectiveTransformV3", ints(1, 3, 3, 1, low=0, dtype=np.uint8), horizon, [3, 4], 7.0, "NEAREST", mode)
+        add(
+            "ImageProjectiveTransformV3", ints(1, 3, 3, 1, low=0, dtype=np.uint8), horizon, [3, 4], 7.0, "NEAREST", mode
+        )
     add("ImageProjectiveTransformV2", floats(3, 2, 2, 1), shift * 2, [2, 2], "NEAREST")
 
 
@@ -63,7 +65,16 @@ def windows() -> None:
     # Only an old graph may hold the first version, so its successor answers.
     values, successor = floats(9), tf.raw_ops.QuantizeAndDequantizeV2.__wrapped__
     add("QuantizeAndDequantize", values, num_bits=3, answer=lambda: successor(values, 0.0, 0.0, num_bits=3))
-    add("QuantizeAndDequantize", values, False, 4, True, 0.0, 2.0, answer=lambda: successor(values, 0.0, 2.0, False, 4, True))
+    add(
+        "QuantizeAndDequantize",
+        values,
+        False,
+        4,
+        True,
+        0.0,
+        2.0,
+        answer=lambda: successor(values, 0.0, 2.0, False, 4, True),
+    )
     for mode in ["HALF_UP", "HALF_TO_EVEN"]:
         add("QuantizeAndDequantizeV2", np.arange(-9, 9) / 2, np.float64(-4), np.float64(3), True, 3, True, mode)
     add("QuantizeAndDequantizeV2", floats(3), 2.0, 1.0, range_given=True)

@@ -68,7 +68,7 @@ pub struct OutputCheck {
     pub largest_error: f64,
     /// The largest such difference relative to the original value's size plus the typical size in the output.
     pub largest_relative_error: f64,
-    /// The relative error allowed. It is 0 for integers, flags and strings.
+    /// The relative error allowed. It is 0 for integers, bools and strings.
     pub tolerance: f64,
     /// Whether the graphs disagree. An output also fails if nothing could be compared.
     pub differs: bool,

@@ -5,6 +5,7 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 use super::lexer::{Lexer, shortened};
 use super::schema::{Encoding, Field, Kind, Message, Number};
 use crate::support::suggest::did_you_mean;
+use crate::support::words::with_article;
 use crate::support::{IndexMap, interrupt, limits, wire};
 use crate::{Error, Result};
 
@@ -23,7 +24,10 @@ pub(crate) fn to_wire(text: &[u8], message: &str, warnings: &mut Vec<String>) ->
         let (place, name) = (parser.lexer.place(*offset), shortened(name));
         let times = if *count > 1 { format!(" ({count} times)") } else { String::new() };
         let hint = did_you_mean(name, owner.fields.iter().map(|field| field.name.as_str()));
-        warnings.push(format!("{place}: left out `{name}`{times}, which is unknown in a {}{hint}", owner.name));
+        warnings.push(format!(
+            "{place}: left out `{name}`{times}, which is unknown in {}{hint}",
+            with_article(&owner.name)
+        ));
     }
     if parser.skipped_unnamed > 0 {
         warnings.push(format!("left out {} more unknown fields", parser.skipped_unnamed));

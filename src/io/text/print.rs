@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::schema::{Encoding, Field, Kind, Message, Number};
 use crate::support::limits;
 use crate::support::wire::{self, Payload, WireError};
+use crate::support::words::with_article;
 
 const TENSOR: &str = "tensorflow.TensorProto";
 /// The dtype and the shape come first in a tensor.
@@ -55,7 +56,10 @@ impl<'a> TextWriter<'a> {
     pub fn finish(self, warnings: &mut Vec<String>) -> io::Result<()> {
         wire::fields(&self.pending).next().transpose().map_err(io::Error::other)?;
         warnings.extend(self.unknown.iter().map(|(message, number)| {
-            format!("left out field {number} of a {message}, which has no known name; a binary file keeps it")
+            format!(
+                "left out field {number} of {}, which has no known name; a binary file keeps it",
+                with_article(message)
+            )
         }));
         Ok(())
     }

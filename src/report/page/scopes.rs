@@ -1,8 +1,9 @@
 //! Where a graph's weights and work are, by name scope.
 
 use crate::report::inventory::Inventory;
-use crate::report::{names, units};
+use crate::report::names;
 use crate::support::IndexMap;
+use crate::support::words::plural;
 
 const MOST_ROWS: usize = 16;
 /// With fewer rows than this, joining names by their first words hides more than it tells.
@@ -58,7 +59,7 @@ pub(super) fn rows(sides: [&[Cost]; 2]) -> Vec<Row> {
     scopes.sort_by_cached_key(|(_, entries)| std::cmp::Reverse(share(entries).to_bits()));
     if scopes.len() > MOST_ROWS {
         let rest = scopes.split_off(MOST_ROWS - 1);
-        scopes.push((units::plural(rest.len(), "other"), rest.into_iter().flat_map(|(_, entries)| entries).collect()));
+        scopes.push((plural(rest.len(), "other"), rest.into_iter().flat_map(|(_, entries)| entries).collect()));
     }
     let row = |(name, entries): (String, Vec<Entry>)| {
         let sums = |measure: fn(&Cost) -> u64| {

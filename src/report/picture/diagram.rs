@@ -5,7 +5,8 @@ use super::fold::{Form, Group, LEAST_ROOM, fold};
 use super::labels::{self, Contents};
 use super::region::{Region, Subject};
 use crate::report::inventory::Role;
-use crate::report::{names, units};
+use crate::report::names;
+use crate::support::words::plural;
 use crate::support::{HashMap, IndexMap};
 
 /// The neighbours of a scope get this many boxes on each side.
@@ -132,7 +133,7 @@ impl Diagram {
         }
         for (block, counts) in self.boxes.iter_mut().zip(counts) {
             let cut = counts.into_iter().zip(["more input", "more reader"]).filter(|(count, _)| *count > 0);
-            let cut: Vec<_> = cut.map(|(count, noun)| units::plural(count, noun)).collect();
+            let cut: Vec<_> = cut.map(|(count, noun)| plural(count, noun)).collect();
             if !cut.is_empty() {
                 block.details.push(cut.join(", "));
             }
@@ -176,7 +177,7 @@ fn base_scope<'a>(groups: &[Group<'a>]) -> &'a str {
 }
 
 fn heading(region: &Region) -> String {
-    let nodes = |count| units::plural(count, "node");
+    let nodes = |count| plural(count, "node");
     let inventory = region.inventory;
     match &region.subject {
         Subject::Whole => match inventory.items.len() - inventory.graph.len() {
@@ -200,10 +201,10 @@ fn notes(region: &Region, base: &str, arrows_left_out: usize) -> Vec<String> {
         notes.push("FLOPs take each size that is not a number as 1.".into());
     }
     if inventory.closed_calls > 0 {
-        notes.push(format!("Not opened: the functions of {}.", units::plural(inventory.closed_calls, "node")));
+        notes.push(format!("Not opened: the functions of {}.", plural(inventory.closed_calls, "node")));
     }
     if arrows_left_out > 0 {
-        notes.push(format!("Not drawn, for lack of room: {}.", units::plural(arrows_left_out, "arrow")));
+        notes.push(format!("Not drawn, for lack of room: {}.", plural(arrows_left_out, "arrow")));
     }
     notes
 }

@@ -9,6 +9,7 @@ use crate::ops::{Class, Size, Sizes};
 use crate::report::inventory::{Item, Role};
 use crate::report::{names, units};
 use crate::support::IndexMap;
+use crate::support::words::plural;
 
 /// Lengths in characters.
 const LONGEST_NAME: usize = 36;
@@ -75,7 +76,7 @@ impl<'a> Contents<'a> {
     }
 
     fn size_and_cost(&self) -> String {
-        [vec![units::plural(self.nodes, "node")], self.cost()].concat().join(" · ")
+        [vec![plural(self.nodes, "node")], self.cost()].concat().join(" · ")
     }
 
     fn tooltip(&self, heading: &str) -> String {
@@ -84,7 +85,7 @@ impl<'a> Contents<'a> {
         let mut lines = vec![sentence(heading)];
         lines.extend(ops.iter().take(MOST_OPS_IN_TOOLTIP).map(|(op, it)| format!("{} {}", it.nodes, sentence(op))));
         if ops.len() > MOST_OPS_IN_TOOLTIP {
-            lines.push(format!("and {}", units::plural(ops.len() - MOST_OPS_IN_TOOLTIP, "other op")));
+            lines.push(format!("and {}", plural(ops.len() - MOST_OPS_IN_TOOLTIP, "other op")));
         }
         lines.join("\n")
     }
@@ -133,7 +134,7 @@ pub(super) fn block(region: &Region, group: &Group, contents: &Contents, base: &
             let types = region.inventory.border_types.get(&index).map(|types| types.join(", ")).unwrap_or_default();
             vec![[vec![noun.to_owned(), item.node.op().to_owned()], contents.cost()].concat().join(" · "), types]
         }
-        _ if kind != Kind::Folded => vec![units::plural(group.items.len(), &format!("more {noun}"))],
+        _ if kind != Kind::Folded => vec![plural(group.items.len(), &format!("more {noun}"))],
         _ => vec![contents.main_ops(), contents.size_and_cost()],
     };
     match group.form {

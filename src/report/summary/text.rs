@@ -7,6 +7,7 @@ use askama::Template;
 use super::advice::quoted;
 use super::{Flops, Summary, TensorInfo};
 use crate::report::units;
+use crate::support::words::plural;
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -26,7 +27,7 @@ impl fmt::Display for Summary {
         write_section(f, "Largest tensors", self.largest_tensors.iter().map(sized))?;
         write_section(f, "Flags", self.flag_lines())?;
         if self.moving_averages > 0 {
-            let variables = units::plural(self.moving_averages, "variable");
+            let variables = plural(self.moving_averages, "variable");
             writeln!(f, "The checkpoint has moving averages of {variables}; --moving_averages freezes those instead.")?;
         }
         let title = if self.needs_checkpoint() {
@@ -102,7 +103,7 @@ impl Summary {
     }
 
     fn size(&self) -> String {
-        format!("{}, {}", units::plural(self.node_count, "node"), units::plural(self.function_count, "function"))
+        format!("{}, {}", plural(self.node_count, "node"), plural(self.function_count, "function"))
     }
 
     fn op_list(&self) -> String {
@@ -131,7 +132,7 @@ impl fmt::Display for Flops {
         write!(f, "{bound}{total} in convolutions and matrix products, with an unknown batch size taken as 1")?;
         match self.uncounted_nodes {
             0 => Ok(()),
-            count => write!(f, "; not counted: {} of unknown shape or in functions", units::plural(count, "node")),
+            count => write!(f, "; not counted: {} of unknown shape or in functions", plural(count, "node")),
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::support::limits;
 use crate::tensor::{DType, Dim};
 use crate::transforms::Transform;
 use crate::transforms::shared::affine::Affine;
+use crate::transforms::shared::copies::SHARED_WEIGHTS;
 use crate::transforms::shared::copies::{CopyAllowance, shared_at};
 use crate::transforms::shared::joining::{Operand, join};
 use crate::transforms::shared::linear_layer::{Grouping, LinearLayer, NOT_CONSTANT, with_addend, with_bias};
@@ -60,7 +61,7 @@ fn arithmetic_rule() -> Rule<'static> {
 
 /// Activations, attention and layer norms scale and shift too, and nobody expects those to fold.
 fn is_worth_telling(view: View, id: NodeId, skip: &Skip) -> bool {
-    if [SHARED_OUTPUT, NOT_CONSTANT].into_iter().any(|reason| *skip == Skip::because(reason)) {
+    if [SHARED_OUTPUT, SHARED_WEIGHTS, NOT_CONSTANT].into_iter().any(|reason| *skip == Skip::because(reason)) {
         return Affine::of(view, id).is_ok_and(|(_, affine)| affine.scales() && affine.trailing.is_some());
     }
     *skip != Skip::because(NO_LAYER)

@@ -4,6 +4,7 @@ use crate::analysis::Scope;
 use crate::graph::{Graph, Port};
 use crate::ops::{Fact, Operation};
 use crate::pattern::{Editor, NewNode, Rewrite};
+use crate::support::words::with_article;
 use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len};
 use crate::transforms::registry::args::parse_bool;
 use crate::transforms::{Args, Kind, Param, Transform};
@@ -68,7 +69,7 @@ fn freeze(graph: &mut Graph, port: Port, text: &str) -> Result<()> {
 fn take_default(graph: &mut Graph, port: Port) -> Result<()> {
     let node = &graph[port.node];
     let ("PlaceholderWithDefault", Some(default)) = (node.op(), node.input(0)) else {
-        return Err(Error::Usage(format!("a {} has no default; add value=...", node.op())));
+        return Err(Error::Usage(format!("{} has no default; add value=...", with_article(node.op()))));
     };
     let (id, dtype) = (port.node, node.attr("dtype").cloned());
     graph.set_fed(graph.inputs().to_vec().into_iter().filter(|&input| input != port));

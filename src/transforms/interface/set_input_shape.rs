@@ -6,6 +6,7 @@ use super::strip_unused_nodes::cut_at;
 use crate::analysis::Analysis;
 use crate::graph::{Graph, NodeId, Port};
 use crate::ops::{Attr, Operation};
+use crate::support::words::with_article;
 use crate::tensor::{Dim, Shape};
 use crate::transforms::cleanup::fold_constants::clear_output_shapes;
 use crate::transforms::{Args, Kind, Param, Transform};
@@ -109,7 +110,10 @@ fn placeholder_for(graph: &mut Graph, port: Port) -> Result<NodeId> {
         return Ok(id);
     }
     if !node.fed_ports().contains(&port.index) {
-        let problem = format!("`{name}` is a {}, not a placeholder; name it among the inputs to cut there", node.op());
+        let problem = format!(
+            "`{name}` is {}, not a placeholder; name it among the inputs to cut there",
+            with_article(node.op())
+        );
         return Err(Error::Transform(problem));
     }
     // A placeholder has one output, so a name such as `queue:1` is kept by an `IdentityN` of placeholders.

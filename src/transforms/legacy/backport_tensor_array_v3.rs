@@ -2,6 +2,7 @@ use crate::graph::{Graph, NodeId};
 use crate::ops::Operation;
 use crate::pattern::Skip;
 use crate::support::interrupt;
+use crate::support::words::with_article;
 use crate::tensor::{DType, Tensor};
 use crate::transforms::{Args, Transform};
 use crate::{Log, Result};
@@ -35,7 +36,10 @@ fn trace(graph: &Graph, start: NodeId) -> Result<Array, Skip> {
             let is_carrier = matches!(op, "Identity" | "Enter" | "Switch");
             let gives_handle = is_carrier || verb == Some("Grad");
             if used.input != 0 || !(gives_handle || verb.is_some_and(|verb| ACCESSORS.contains(&verb))) {
-                return Err(Skip::because(format!("its handle goes to a {op}, which cannot take the old kind")));
+                return Err(Skip::because(format!(
+                    "its handle goes to {}, which cannot take the old kind",
+                    with_article(op)
+                )));
             }
             if is_carrier {
                 array.carriers.push(used.node);

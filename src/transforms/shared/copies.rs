@@ -6,6 +6,8 @@ use crate::graph::{Graph, Node, NodeId, Port};
 use crate::pattern::{Skip, View};
 use crate::support::{HashSet, IndexSet, limits};
 
+pub(crate) const SHARED_WEIGHTS: &str = "something else reads the weights, which would be stored twice";
+
 /// How many nodes a search looks at before it gives up and assumes a copy.
 const MOST_VISITED: usize = 256;
 
@@ -17,7 +19,7 @@ impl CopyAllowance {
     pub fn spend(&self, graph: &Graph, bytes: usize) -> Result<(), Skip> {
         let left = self.0.get().unwrap_or_else(|| graph.constant_bytes() / limits::COPIED_SHARE);
         self.0.set(Some(left.checked_sub(bytes).unwrap_or(left)));
-        Skip::unless(bytes <= left, "something else reads its weights, which would be stored twice")
+        Skip::unless(bytes <= left, SHARED_WEIGHTS)
     }
 }
 
