@@ -17,7 +17,11 @@ HERE = Path(__file__).parent
 MOST_CASES_TRIED = 10
 USUAL_TYPES = [tf.float32, tf.int32, tf.bool, tf.int64, tf.complex64, tf.string]
 # These make no graph on their own. The guide's pages on control flow, RNNs and tables name them.
-STRUCTURE = ["Const", "Placeholder", "PlaceholderWithDefault", "NoOp", "IdentityN", "Assert", "PartitionedCall", "StatefulPartitionedCall", "If", "StatelessIf", "While", "StatelessWhile", "RandomUniform", "RandomStandardNormal", "Multinomial", "EmptyTensorList", "TensorListReserve", "TensorListFromTensor", "TensorListGetItem", "TensorListSetItem", "TensorListPushBack", "TensorListStack", "TensorListLength", "TensorListResize", "TensorListConcatV2", "HashTableV2", "LookupTableFindV2", "LookupTableImportV2", "LookupTableSizeV2"]
+STRUCTURE = """Const Placeholder PlaceholderWithDefault NoOp IdentityN Assert PartitionedCall StatefulPartitionedCall
+    If StatelessIf While StatelessWhile RandomUniform RandomStandardNormal Multinomial EmptyTensorList
+    TensorListReserve TensorListFromTensor TensorListGetItem TensorListSetItem TensorListPushBack
+    TensorListStack TensorListLength TensorListResize TensorListConcatV2 HashTableV2 LookupTableFindV2
+    LookupTableImportV2 LookupTableSizeV2"""
 
 
 def fed_input(case: Any) -> int:
@@ -39,7 +43,7 @@ def converts(case: Any, path: Path) -> bool:
     path.write_bytes(graph.SerializeToString())
     try:
         tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(str(path), [f"in{fed}"], ["out"]).convert()
-    except Exception:  # Its refusals have no common class.
+    except Exception:  # noqa: BLE001 (its refusals have no common class)
         return False
     return True
 
@@ -58,7 +62,7 @@ def usual_cases() -> dict[str, list[Any]]:
 
 
 def main() -> None:
-    taken = set(STRUCTURE)
+    taken = set(STRUCTURE.split())
     with tempfile.TemporaryDirectory() as folder:
         for op, cases in usual_cases().items():
             if any(converts(case, Path(folder, "case.pb")) for case in cases[:MOST_CASES_TRIED]):

@@ -61,4 +61,4 @@ def test_no_example_hides_under_another_name():
     kinds = {
         kind for page in pages for kind in re.findall(r"^```(\w+)", page.read_text(encoding="utf-8"), re.MULTILINE)
     }
-    assert kinds <= {"sh", "console", "text", "python", "pycon", "rust", "c", "toml"}
+    assert kinds <= {"sh", "console", "text", "python", "pycon", "rust", "c", "toml", "diff"}

@@ -47,7 +47,8 @@ def sound() -> None:
         add("AudioSpectrogram", floats(20, 2), width, stride, magnitude_squared=squared, tolerance=1e-4)
     add("AudioSpectrogram", floats(5, 1), 8, 2)
     add("Mfcc", floats(1, 2, 129, low=0), 16000, tolerance=1e-4)
-    add("Mfcc", np.zeros([1, 1, 33], np.float32), 8000, filterbank_channel_count=13, tolerance=1e-4)
+    silent_at_first = floats(1, 3, 33, low=0) * np.float32([[0], [1], [1]])
+    add("Mfcc", silent_at_first, 8000, filterbank_channel_count=13, tolerance=1e-4)
     bands = {"filterbank_channel_count": 6, "lower_frequency_limit": 300, "upper_frequency_limit": 3000}
     for coefficients in [4, 6, 7]:
         add("Mfcc", floats(2, 2, 17, low=0), 8000, dct_coefficient_count=coefficients, tolerance=1e-4, **bands)

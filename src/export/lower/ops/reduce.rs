@@ -123,7 +123,12 @@ fn running_product<'b>(node: &Site<'_, 'b>) -> TensorResult<Term<'b>> {
 }
 
 fn top<'b>(node: &Site<'_, 'b>, count: Term<'b>) -> TensorResult<Vec<Term<'b>>> {
-    let [values, places] = node.builder.apply_for(Primitive::TopK, &[node.input(0), count.as_index().reshape_to(&[1])]);
+    let (x, count) = (node.input(0), count.as_index().reshape_to(&[1]));
+    // ONNX wants a count of 1 at least.
+    let [values, places] = match count.int() {
+        Some(0) => [x.range(wrap_axis(-1, x.rank())?, 0..0); 2],
+        _ => node.builder.apply_for(Primitive::TopK, &[x, count]),
+    };
     Ok(vec![values, places.cast(node.op.attr("index_type").and_then(Attr::dtype).unwrap_or(DType::INT32))])
 }
 

@@ -42,10 +42,11 @@ struct Cut<'b> {
     size: Option<Term<'b>>,
 }
 
+/// A step that has failed leaves a term with no axes, so `x` may lack those that are cut. The slice then fails too.
 fn cut<'b>(x: Term<'b>, cuts: &[Cut<'b>]) -> Term<'b> {
     let is_whole = |cut: &&Cut| {
         let ends_last = cut.end.int() == Some(i64::MAX)
-            || cut.end.elements().is_some_and(|end| end[..] == x.dims()[cut.axis..=cut.axis]);
+            || cut.end.elements().is_some_and(|end| x.dims().get(cut.axis..=cut.axis) == Some(&end[..]));
         cut.step == 1 && cut.start.int() == Some(0) && ends_last
     };
     let cuts: Vec<_> = cuts.iter().filter(|cut| !is_whole(cut)).collect();
@@ -53,7 +54,7 @@ fn cut<'b>(x: Term<'b>, cuts: &[Cut<'b>]) -> Term<'b> {
         return x;
     }
     let mut dims = vec![crate::ops::Size::UNKNOWN; x.rank()];
-    for cut in &cuts {
+    for cut in cuts.iter().filter(|cut| cut.axis < x.rank()) {
         dims[cut.axis] = cut.size.and_then(|size| size.elements()?.pop()).unwrap_or_default();
     }
     let all =
