@@ -5,6 +5,7 @@ each op that has recorded cases in `testdata/ops` is given to the converter, wit
 Run with TensorFlow 2.21 installed: `python proto/generate_tflite.py`.
 """
 
+import multiprocessing
 import tempfile
 import textwrap
 from collections import defaultdict
@@ -41,11 +42,14 @@ def converts(case: Any, path: Path) -> bool:
     attrs = {name: value for name, value in case.attr.items() if not name.startswith("_")}
     graph.node.add(name="out", op=case.op, input=[node.name for node in graph.node], attr=attrs)
     path.write_bytes(graph.SerializeToString())
-    try:
-        tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(str(path), [f"in{fed}"], ["out"]).convert()
-    except Exception:  # noqa: BLE001 (its refusals have no common class)
-        return False
-    return True
+    converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph
+    # In a process of its own, since some cases crash the converter.
+    trial = multiprocessing.get_context("fork").Process(
+        target=lambda: converter(str(path), [f"in{fed}"], ["out"]).convert()
+    )
+    trial.start()
+    trial.join()
+    return trial.exitcode == 0
 
 
 def usual_cases() -> dict[str, list[Any]]:

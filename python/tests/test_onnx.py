@@ -43,3 +43,13 @@ def test_what_is_refused_writes_nothing(cleaned, chain, tmp_path):
     with pytest.raises(gt.GraphError, match=r"node `n1` \(Digamma\)"):
         gt.load(chain("Neg", "Digamma"), input_shapes={"x": [2]}).save(tmp_path / "m", format="onnx")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_empty_sequence_does_not_fail_the_verification_of_a_loop():
+    x = gt.ops.Placeholder(dtype="float", shape=[None, None, 2], name="x")
+    peephole = np.zeros(2)
+    steps = gt.ops.Shape(x, out_type="int64")[0]
+    state = gt.ops.Fill([gt.ops.Shape(x)[1], 2], gt.ops.constant(0, "float"))
+    cells = gt.ops.BlockLSTM(steps, x, state, state, np.full((4, 8), 0.1), *[peephole] * 3, np.zeros(8))
+    model = gt.Graph.of(cells.output(6).named("y")).transform("expand_fused_ops").to_onnx(verify=True)
+    assert b"Loop" in model

@@ -78,11 +78,13 @@ fn blame(step: &str, checked: Result<Verification>, renames_random_op: impl Fn()
         return Ok(());
     }
     let advice = if renames_random_op() {
-        "a random op has a new name, so it draws other numbers; list it in --inputs"
+        "\na random op has a new name, so it draws other numbers; list it in --inputs"
+    } else if outcome.outputs.iter().any(|output| output.differing > 0 && output.tolerance > 0.0) {
+        "\nif a loss of precision is expected, raise --verify_tolerance"
     } else {
-        "if a loss of precision is expected, raise --verify_tolerance"
+        ""
     };
-    Err(Error::Verification(format!("{step} changed what the graph computes:\n{outcome}\n{advice}")))
+    Err(Error::Verification(format!("{step} changed what the graph computes:\n{outcome}{advice}")))
 }
 
 #[cfg(test)]

@@ -74,12 +74,11 @@ impl Readiness {
         let mut obstacles = target.obstacles(&graph)?;
         let mut gaps = by_op(&obstacles);
         let (mut transforms, mut input_shapes) = (Vec::new(), Vec::new());
-        for (index, remedy) in Remedy::all(target).into_iter().enumerate() {
-            // The command runs the clean-up in any case, so what that brings in counts too.
-            let is_cleanup = index == 0;
-            if obstacles.is_empty() && !is_cleanup {
-                break;
+        for remedy in Remedy::all(target) {
+            if !remedy.is_worth_trying(&obstacles) {
+                continue;
             }
+            let is_cleanup = matches!(remedy, Remedy::Cleanup);
             let Some(trial) = remedy.tried(&graph)? else { continue };
             let remaining = target.obstacles(&trial.graph)?;
             let (before, after) = (by_op(&obstacles), by_op(&remaining));

@@ -30,6 +30,13 @@ pub(crate) struct Baseline<'a> {
     unfrozen: Option<Unfrozen>,
 }
 
+/// What is held to the baseline.
+#[derive(Clone, Copy, PartialEq)]
+enum Subject {
+    Graph,
+    Export,
+}
+
 /// What has been found of one graph so far.
 #[derive(Default)]
 struct Findings {
@@ -80,12 +87,12 @@ impl<'a> Baseline<'a> {
 
     /// Runs `graph` on the same inputs and compares. An error means that it could not be run.
     pub fn check(&self, graph: &Graph) -> Result<Verification> {
-        self.compare(graph, &|run| self.harness.replay(graph, run, None))
+        self.compare(graph, Subject::Graph, &|run| self.harness.replay(graph, run, None))
     }
 
     /// Like [`Self::check`], for something that stands in for `graph`.
     pub fn check_by(&self, graph: &Graph, runner: &Runner) -> Result<Verification> {
-        self.compare(graph, &|run| {
+        self.compare(graph, Subject::Export, &|run| {
             let results =
                 runner(&self.harness.fed(graph, &run.feeds), &self.harness.fetches(graph)?, self.harness.seed)?;
             Ok(Rerun::new(run, results, vec![None; run.calls.len()]))
@@ -145,9 +152,9 @@ impl<'a> Baseline<'a> {
         missing
     }
 
-    fn compare(&self, graph: &Graph, repeat: &Repeat) -> Result<Verification> {
+    fn compare(&self, graph: &Graph, subject: Subject, repeat: &Repeat) -> Result<Verification> {
         let explained = |error| with_missing_ops(error, &self.harness, graph);
-        let findings = self.findings(repeat).map_err(explained)?;
+        let findings = self.findings(subject, repeat).map_err(explained)?;
         if findings.differs() && findings.skips_call {
             return Err(explained(Error::Run("the new graph lacks a node that cannot be run".into())));
         }
@@ -170,7 +177,7 @@ impl<'a> Baseline<'a> {
         })
     }
 
-    fn findings(&self, repeat: &Repeat) -> Result<Findings> {
+    fn findings(&self, subject: Subject, repeat: &Repeat) -> Result<Findings> {
         let (Trials { first, further, .. }, outputs) = (&self.trials, &self.harness.outputs);
         let mut findings =
             Findings { checks: outputs.iter().map(|name| OutputCheck::named(name)).collect(), ..Findings::default() };
@@ -185,6 +192,10 @@ impl<'a> Baseline<'a> {
         let first_error = largest_error(&findings.checks);
         for (trial, rerun) in further.iter().zip(parallel::map(further, |trial| repeat(&trial.run))) {
             match rerun {
+                // A loop of no passes cannot tell an exported model the sizes of what it would have stacked.
+                Ok(rerun) if subject == Subject::Export && differs_only_in_empty_shapes(&trial.run, &rerun) => {
+                    findings.not_covered.insert(format!("{}, for which an empty output has other sizes", trial.label));
+                }
                 Ok(rerun) => self.judge(trial, &rerun, first_error, &mut findings)?,
                 // Finding the range of an empty tensor fails, and that is no reason to refuse a quantized graph.
                 Err(Error::Run(problem)) if trial.has_empty_batch => {
@@ -274,6 +285,12 @@ impl<'a> Baseline<'a> {
         }
         Ok(spreads)
     }
+}
+
+fn differs_only_in_empty_shapes(run: &Run, rerun: &Rerun) -> bool {
+    let is_empty = |value: &Option<Tensor>| value.as_ref().is_some_and(Tensor::is_empty);
+    let differing: Vec<_> = run.values().zip(&rerun.values).filter(|(original, new)| original != new).collect();
+    !differing.is_empty() && differing.into_iter().all(|(original, new)| is_empty(original) && is_empty(new))
 }
 
 fn largest_error(checks: &[OutputCheck]) -> f64 {

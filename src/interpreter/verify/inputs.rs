@@ -127,6 +127,12 @@ impl Input {
         let mut declared: Vec<_> =
             places.iter().map(|(view, port)| (view[port.node].is_placeholder(), view.shape(*port))).collect();
         declared.sort_by_key(|(is_placeholder, _)| !is_placeholder);
+        if let [(true, old), (true, new)] = &declared[..]
+            && old.merge(new).is_none()
+        {
+            let advice = "--input_shape declares a shape for both";
+            return Err(Error::Run(format!("`{name}` is {old} in the original and {new} in the new graph; {advice}")));
+        }
         let known = shape.cloned().unwrap_or_default();
         let mut shape = declared.iter().fold(known, |known, (_, more)| known.merge(more).unwrap_or(known));
         if shape.rank().is_none() {

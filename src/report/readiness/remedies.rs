@@ -2,8 +2,10 @@
 
 use super::Target;
 use crate::analysis::{Analysis, deciders};
+use crate::export::Obstacle;
 use crate::graph::{Graph, Port};
 use crate::ops::Class;
+use crate::ops::composite::spelt_ops;
 use crate::pipeline::Pipeline;
 use crate::tensor::Shape;
 use crate::transforms::Registry;
@@ -21,6 +23,8 @@ pub(super) enum Remedy {
     Cleanup,
     FixedSizes,
     Transform(&'static str),
+    /// Of one op, since another's plain ops may be lacking too.
+    Expansion(&'static str),
 }
 
 /// A graph after a remedy.
@@ -34,22 +38,36 @@ pub(super) struct Trial {
 impl Remedy {
     /// The clean-up comes first, and what makes a graph larger last.
     pub fn all(target: Target) -> Vec<Self> {
-        let for_all = ["remove_asserts", "convert_to_nhwc", "convert_to_float32", "expand_fused_ops"];
+        let for_all = ["remove_asserts", "convert_to_nhwc", "convert_to_float32"];
         let for_target: &[_] = match target {
             Target::Onnx | Target::C => &[],
             Target::Tflite => &["fold_constants", "raise_control_flow", "expand_lookup_tables"],
             Target::OpenCv4 => &["fold_constants", "flatten_atrous_conv"],
         };
         let mut all = vec![Self::Cleanup];
+        all.extend(spelt_ops().map(Self::Expansion));
         all.extend(for_all.iter().chain(for_target).map(|name| Self::Transform(name)));
         all.extend([Self::FixedSizes, Self::Transform("unroll_loops")]);
         all
     }
 
     /// Whether ops that are in the way only afterwards are no reason against it. An exporter looks no further than
-    /// an open size, and the lists that come of raising need their sizes fixed.
+    /// an open size, and the loops and lists that come of raising or of a recurrent op need their sizes fixed.
     pub fn may_uncover_gaps(self) -> bool {
-        matches!(self, Self::FixedSizes | Self::Transform("raise_control_flow"))
+        match self {
+            Self::Expansion(op) => op.starts_with("BlockLSTM") || op.starts_with("CudnnRNN"),
+            other => matches!(other, Self::FixedSizes | Self::Transform("raise_control_flow")),
+        }
+    }
+
+    /// Whether it can do anything about these nodes.
+    pub fn is_worth_trying(self, obstacles: &[Obstacle]) -> bool {
+        match self {
+            // The command runs the clean-up in any case, so what that brings in counts too.
+            Self::Cleanup => true,
+            Self::Expansion(op) => obstacles.iter().any(|obstacle| obstacle.op == op),
+            _ => !obstacles.is_empty(),
+        }
     }
 
     /// `None` if it fails or changes nothing.
@@ -78,12 +96,14 @@ impl Remedy {
                 declare_shapes(&mut graph, &tried)?;
                 input_shapes.iter().map(|shape| format!("--input_shape={shape}")).collect::<Vec<_>>().join(" ")
             }
-            Self::Transform(name) => {
-                if !run(name, &mut graph)? {
+            Self::Transform(name) | Self::Expansion(name) => {
+                let step =
+                    if let Self::Expansion(op) = self { format!("expand_fused_ops(op={op})") } else { name.into() };
+                if !run(&step, &mut graph)? {
                     return Ok(None);
                 }
-                transforms.push(name.to_owned());
-                name.to_owned()
+                transforms.push(step.clone());
+                step
             }
         };
         run(Pipeline::DEFAULT, &mut graph)?;

@@ -46,7 +46,7 @@ fn a_transform_is_advised_for_the_op_that_it_removes() {
         x = Placeholder() dtype=float shape=shape[1,3,4,4]
         pooled = MaxPool(x) ksize=[1,1,2,2] strides=[1,1,2,2] padding="VALID" data_format="NCHW"
         y = Erfc(pooled)"#;
-    assert_eq!(gaps(text, Target::OpenCv4).0, ["1 Erfc -> 0: expand_fused_ops"]);
+    assert_eq!(gaps(text, Target::OpenCv4).0, ["1 Erfc -> 0: expand_fused_ops(op=Erfc)"]);
     assert!(gaps(text, Target::Tflite).0.contains(&"1 MaxPool -> 0: convert_to_nhwc".into()));
 }
 
@@ -92,4 +92,18 @@ fn an_op_within_a_layer_that_opencv_recognizes_is_no_gap() {
     };
     assert_eq!([gaps("Mul(x, scale)"), gaps("Maximum(leak, x)")], [[""; 0]; 2]);
     assert_eq!([gaps("Rsqrt(sum)"), gaps("Maximum(leak, small)")], [["1 Rsqrt -> 1: "], ["1 Maximum -> 1: "]]);
+}
+
+#[test]
+fn a_recurrent_op_is_expanded_though_another_would_gain_nothing() {
+    let text = "
+        x = Placeholder() dtype=float shape=shape[3,1,2]
+        steps = int64[] {3}
+        state = float[1,2]
+        weights = float[4,8]
+        each = float[2]
+        bias = float[8]
+        cells = BlockLSTM(steps, x, state, state, weights, each, each, each, bias)
+        y = Erfc(cells:6)";
+    assert_eq!(gaps(text, Target::Tflite).0, ["1 BlockLSTM -> 0: expand_fused_ops(op=BlockLSTM)", "1 Erfc -> 1: "]);
 }

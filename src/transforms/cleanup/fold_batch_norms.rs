@@ -61,10 +61,12 @@ fn arithmetic_rule() -> Rule<'static> {
 
 /// Activations, attention and layer norms scale and shift too, and nobody expects those to fold.
 fn is_worth_telling(view: View, id: NodeId, skip: &Skip) -> bool {
-    if [SHARED_OUTPUT, SHARED_WEIGHTS, NOT_CONSTANT].into_iter().any(|reason| *skip == Skip::because(reason)) {
-        return Affine::of(view, id).is_ok_and(|(_, affine)| affine.scales() && affine.trailing.is_some());
+    let is = |reason: &'static str| *skip == Skip::because(reason);
+    let Ok((x, affine)) = Affine::of(view, id) else { return !is(SHARED_OUTPUT) && !is(NOT_CONSTANT) && !is(NO_LAYER) };
+    if is(SHARED_OUTPUT) || is(NOT_CONSTANT) || (is(SHARED_WEIGHTS) && !view.is_single_use(x.node)) {
+        return affine.scales() && affine.trailing.is_some();
     }
-    *skip != Skip::because(NO_LAYER)
+    !is(NO_LAYER)
 }
 
 /// A quick look at whether a tensor may be a scale or a shift of another, and has one reader.

@@ -1,5 +1,6 @@
 mod compiled;
 
+pub(crate) use self::compiled::Layout;
 use crate::graph::{Graph, NodeId};
 use crate::pattern::{OrSkip, Pattern, Rewrite, Rule, Skip, View, apply_rules};
 use crate::transforms::Transform;
@@ -18,9 +19,13 @@ pub(crate) fn inline_all(graph: &mut Graph, log: &mut Log) -> Result<()> {
 }
 
 pub(crate) fn rule() -> Rule<'static> {
-    Rule::new("calls", Pattern::any(), |view, found| {
+    rule_for(Layout::AsItIs)
+}
+
+pub(crate) fn rule_for(layout: Layout) -> Rule<'static> {
+    Rule::new("calls", Pattern::any(), move |view, found| {
         let rewrite = inlined(view, found.root())?;
-        compiled::check_runs_inlined(view, found.root())?;
+        compiled::check_runs_inlined(view, found.root(), layout)?;
         Ok(rewrite)
     })
 }

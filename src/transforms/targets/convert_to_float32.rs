@@ -18,9 +18,12 @@ pub(super) const TRANSFORM: Transform = Transform::new(
      ops that depend on the bits, such as Bitcast: these get casts around them. Compressed weights stay compressed.",
     run,
 )
-.with_params(&[
-    Param::new("inputs_and_outputs", Kind::Bool, "Make 16-bit inputs and outputs float too.").default("false")
-])
+.with_params(&[Param::new(
+    "inputs_and_outputs",
+    Kind::Bool,
+    "Make 16-bit inputs and outputs float too, which --verify takes for a change.",
+)
+.default("false")])
 .changes("16-bit rounding and overflow go");
 
 fn run(graph: &mut Graph, args: &Args, log: &mut Log) -> Result<()> {

@@ -7,7 +7,8 @@ use self::conversion::{Converter, is_channels_first};
 use crate::analysis::Analysis;
 use crate::graph::Graph;
 use crate::pattern::apply_rules;
-use crate::transforms::cleanup::{fold_switches, inline_calls};
+use crate::transforms::cleanup::fold_switches;
+use crate::transforms::cleanup::inline_calls::{self, Layout};
 use crate::transforms::targets::left::Left;
 use crate::transforms::{Args, Transform};
 use crate::{Log, Result};
@@ -32,7 +33,8 @@ fn run(graph: &mut Graph, _: &Args, log: &mut Log) -> Result<()> {
     }
     // Each border of a function would cost a transpose.
     if graph.library().functions().len() > 0 {
-        let rules: Vec<_> = std::iter::once(inline_calls::rule()).chain(fold_switches::rules()).collect();
+        let rules: Vec<_> =
+            std::iter::once(inline_calls::rule_for(Layout::ChannelsLast)).chain(fold_switches::rules()).collect();
         fold_switches::with_flags_passed_down(graph, log, |graph, log| apply_rules(graph, &rules, log))?;
     }
     graph.edit_with_bodies(|body| {

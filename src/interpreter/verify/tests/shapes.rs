@@ -84,3 +84,10 @@ fn a_size_that_cannot_vary_is_admitted() {
     let fixed = "x = Placeholder() dtype=float shape=shape[?,?]\n w = float[7,2]\n y = MatMul(x, w)";
     assert_eq!(outcome(fixed, fixed).unwrap().not_covered, ["a size other than 7 on axis 1 of `x`"]);
 }
+
+#[test]
+fn inputs_whose_shapes_contradict_each_other_are_named() {
+    let with_batch = |batch| format!("x = Placeholder() dtype=float shape=shape[{batch},3]\ny = Neg(x)");
+    let error = outcome(&with_batch(1), &with_batch(4)).unwrap_err().to_string();
+    assert!(error.starts_with("`x` is [1,3] in the original and [4,3] in the new graph; --input_shape"), "{error}");
+}

@@ -15,7 +15,15 @@ use crate::transforms::shared::linear_layer::Grouping;
 const COMMON_TYPES: [DType; 6] =
     [DType::FLOAT, DType::DOUBLE, DType::INT32, DType::INT64, DType::BOOL, DType::RESOURCE];
 
-pub(super) fn check_runs_inlined(view: View, id: NodeId) -> Result<(), Skip> {
+/// The layout in which the inlined ops will run.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Layout {
+    AsItIs,
+    /// The caller converts them. Keras 3 has XLA compile each convolution that has its channels first.
+    ChannelsLast,
+}
+
+pub(super) fn check_runs_inlined(view: View, id: NodeId, layout: Layout) -> Result<(), Skip> {
     let call = &view[id];
     let function = view.library().callee(call).and_then(|callee| view.library().get(&callee.name));
     let is_marked = |mark: &str| {
@@ -30,7 +38,7 @@ pub(super) fn check_runs_inlined(view: View, id: NodeId) -> Result<(), Skip> {
     let analysis = Analysis::default();
     let view = analysis.view(&trial);
     for (_, node) in trial.nodes() {
-        if is_compiled && !has_ordinary_kernel(view, node) {
+        if is_compiled && !has_ordinary_kernel(view, node, layout) {
             return Err(Skip::because(format!("its {} may run only under XLA, which compiles the call", node.op())));
         }
         let is_ungrouped = Grouping::of(view, node) == Grouping::None;
@@ -58,7 +66,7 @@ fn inlined_alone(view: View, id: NodeId) -> Option<Graph> {
 }
 
 /// TensorFlow has a kernel for each pure op that we have one for, but not in every type and layout.
-fn has_ordinary_kernel(view: View, node: &Node) -> bool {
+fn has_ordinary_kernel(view: View, node: &Node, layout: Layout) -> bool {
     let operation = node.operation();
     let reads_state = operation.impact() == Impact::Reads;
     if node.is_placeholder() || node.op() == "Const" || operation.is_alias() || reads_state {
@@ -70,7 +78,7 @@ fn has_ordinary_kernel(view: View, node: &Node) -> bool {
     }
     let dtypes = operation.input_dtypes().into_iter().chain(operation.output_dtypes()).flatten();
     let has_common_types = dtypes.flatten().all(|dtype| COMMON_TYPES.contains(&dtype));
-    let is_channels_last = channels_first(operation) == Ok(false);
+    let is_channels_last = channels_first(operation).is_ok_and(|first| !first || layout == Layout::ChannelsLast);
     let fits_kernel = match node.attr("dilations").and_then(Attr::ints) {
         Some(dilations) => is_ordinary_convolution(view, node, &dilations),
         None => true,

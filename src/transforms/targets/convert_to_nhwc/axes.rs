@@ -212,12 +212,12 @@ impl Site<'_, '_> {
 
     /// Around a dilated convolution, the channels are an axis with blocks of one and no margins.
     fn move_blocks(&mut self) -> Option<()> {
-        let (blocks, margins) = (self.ints(1)?, self.converter.view.fact(self.node.input(2)?).elements()?);
+        let (blocks, margins) = (self.ints(1)?, self.converter.view.fact(self.node.input(2)?).elements());
         if blocks.len() != self.rank - 1 || blocks[0] != 1 {
             return None;
         }
         let mut rows: Vec<_> = (1..blocks.len()).collect();
-        if !margins.starts_with(&[Some(0); 2]) {
+        if !margins.is_some_and(|margins| margins.starts_with(&[Some(0); 2])) {
             rows.push(0);
         }
         self.take_rows(&[1, 2], &rows)

@@ -185,6 +185,19 @@ fn calls_are_inlined_and_branches_are_converted_inside() {
 }
 
 #[test]
+fn a_call_that_is_compiled_only_for_its_layout_is_inlined() {
+    let text = after_a_convolution(&format!(
+        "more = float[1,1,4,4]
+        called = PartitionedCall(first, more) Tout=[float] f=@convolve _XlaMustCompile=true
+        y = AvgPool(called) {POOL}
+        function convolve(image, weights) -> (result) {{
+          result = Conv2D(image, weights) {PLAIN}
+        }}"
+    ));
+    assert_eq!(transposes(CONVERT, &text), 2);
+}
+
+#[test]
 fn what_cannot_be_converted_stays_with_a_warning() {
     for (line, reason) in [
         (r#"BiasAdd(x, bias) data_format="NCHW""#, "the rank of its input is not known"),
