@@ -37,7 +37,7 @@ _COMMANDS = {
 }
 # What stands in backticks is a name or a whole command, and stays. A flag's sample value goes with the flag.
 _QUOTED_OR_FLAG = re.compile(r"`(--inputs|--outputs)=([^`]*)`|`[^`]*`|(?<![^\s(])(--[a-z_]+)(?:=([^\s;]*[^\s;,.]))?")
-_NAMED_SIZES = re.compile(r"(.+)=([-\d,]+)")
+_NAMED_SIZES = re.compile(r"(.+)=((?:[-\d,]|SIZE)+)")
 
 
 def with_arguments(message: str) -> str:

@@ -28,13 +28,10 @@ fn decoded_facts(node: &Inference) -> Option<Vec<Fact>> {
 
 /// A sequence of labels and its score.
 type Path = (Vec<usize>, f64);
+type Decoder<'a> = dyn Fn(&[&[f64]]) -> TensorResult<Vec<Path>> + 'a;
 
 /// Has `decode` find `paths` paths in each example, from its scores at each time, and makes the outputs of them.
-fn decode_each(
-    call: &Call,
-    paths: usize,
-    decode: &dyn Fn(&[&[f64]]) -> TensorResult<Vec<Path>>,
-) -> TensorResult<Vec<Tensor>> {
+fn decode_each(call: &Call, paths: usize, decode: &Decoder) -> TensorResult<Vec<Tensor>> {
     let (input, scores) = (&call.inputs[0], f64::read(&call.inputs[0])?);
     let (batch, classes) = (input.dims()[1], input.dims()[2]);
     let mut found = Vec::new();

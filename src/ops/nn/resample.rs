@@ -80,7 +80,7 @@ fn area(call: &Call) -> TensorResult<Vec<Tensor>> {
     for (index, size) in [(1, height), (2, width)] {
         let axis = Axis::new(call.op, images.dims[index], size)?;
         let extent = axis.scaled(1);
-        ensure!(extent > 0.0, "a single pixel has no area between its corners");
+        ensure!(extent != 0.0, "a single pixel has no area between its corners");
         images = images.gathered(index, size, &|place| {
             let (start, end) = (axis.scaled(place), axis.scaled(place + 1));
             let share = |pixel: usize| (((pixel + 1) as f32).min(end) - (pixel as f32).max(start)) / extent;
