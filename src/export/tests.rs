@@ -174,3 +174,12 @@ fn a_name_chooses_the_format() {
     assert!(format("m.tflite").unwrap_err().to_string().contains("TFLiteConverter"));
     assert!(format("m.keras").is_err() && format("m.h5").is_err());
 }
+
+#[test]
+fn a_list_of_a_scalar_is_refused() {
+    let text = "x = Placeholder() dtype=float shape=shape[]
+        sizes = int32[0] {}
+        list = TensorListFromTensor(x, sizes)
+        y = TensorListStack(list, sizes) element_dtype=float";
+    assert!(refusal(text).contains("its tensor is a scalar"));
+}

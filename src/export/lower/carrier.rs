@@ -75,7 +75,8 @@ fn for_lists(builder: &Builder, a: &List, b: &List) -> TensorResult<Option<(Carr
         List::Ragged(_) => false,
     };
     if can_be_stacked(a) && can_be_stacked(b) {
-        let length = if let List::Stacked(items) = b { items.dims()[0].clone() } else { Size::UNKNOWN };
+        let length = if let List::Stacked(items) = b { items.dims().first().cloned() } else { None };
+        let length = length.unwrap_or_default();
         return Ok(Some((Carrier::StackedList, Type::tensor(item.dtype, [length].into_iter().chain(item.dims)))));
     }
     Ok(Some((Carrier::RaggedList, Type { is_sequence: true, ..item })))

@@ -20,7 +20,10 @@ pub(super) enum List<'b> {
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::general(&["TensorListReserve"], |node| one(reserve(node, 0, length(node.input(1)))?)),
     Lowering::general(&["EmptyTensorList"], |node| one(reserve(node, 0, node.builder.ints(&[0]))?)),
-    Lowering::general(&["TensorListFromTensor"], |node| one(List::Stacked(node.input(0)))),
+    Lowering::general(&["TensorListFromTensor"], |node| {
+        ensure!(node.input(0).rank() > 0, "its tensor is a scalar");
+        one(List::Stacked(node.input(0)))
+    }),
     Lowering::general(&["TensorListSetItem"], set_item),
     Lowering::general(&["TensorListPushBack"], |node| one(list(node, 0)?.pushed(node.input(1)))),
     Lowering::general(&["TensorListPopBack"], pop_back),

@@ -36,7 +36,8 @@ impl Function {
         let mut signature = OpDef { name: name.to_owned(), is_stateful: !effects.is_empty(), ..Default::default() };
         for &arg in &args {
             let dtype = body[arg].operation().plain_output_dtype(0).or_else(|| body[arg].attr("T")?.dtype());
-            signature.input_arg.push(argument(body[arg].name(), dtype.expect("an argument is added with its type")));
+            // A damaged graph may have the invalid type, which an argument stores as none.
+            signature.input_arg.push(argument(body[arg].name(), dtype.unwrap_or(DType::from_number(0))));
         }
         for (index, &(_, dtype)) in results.iter().enumerate() {
             signature.output_arg.push(argument(&body.unused_name(&format!("result{index}")), dtype));

@@ -96,6 +96,7 @@ impl Recorder<'_> {
 /// Stands in during a later run on the same inputs.
 pub(super) struct Replayer<'a> {
     calls: &'a [Call],
+    by_path: HashMap<&'a str, Vec<usize>>,
     yardstick: Yardstick,
     /// For each call, the inputs of the node that took its results.
     pub seen: Vec<Option<Vec<Option<Tensor>>>>,
@@ -103,22 +104,33 @@ pub(super) struct Replayer<'a> {
 
 impl<'a> Replayer<'a> {
     pub fn new(calls: &'a [Call], yardstick: Yardstick) -> Self {
-        Self { calls, yardstick, seen: vec![None; calls.len()] }
+        let mut by_path: HashMap<_, Vec<_>> = HashMap::default();
+        calls.iter().enumerate().for_each(|(at, call)| by_path.entry(call.path.as_str()).or_default().push(at));
+        Self { calls, by_path, yardstick, seen: vec![None; calls.len()] }
+    }
+
+    /// Those of the calls that are of the node's op, the ones that no node has taken yet first.
+    fn alike(&self, node: &Missing, calls: impl Iterator<Item = usize>) -> Vec<usize> {
+        let is_alike = |call: &Call| is_same(&call.op, node.op) && call.inputs.len() == node.inputs.len();
+        let mut alike: Vec<_> = calls.filter(|&at| is_alike(&self.calls[at])).collect();
+        alike.sort_by_key(|&at| self.seen[at].is_some());
+        alike
     }
 
     pub fn stand_in(&mut self, node: Missing) -> TensorResult<Vec<Tensor>> {
-        let is_alike = |call: &Call| is_same(&call.op, node.op) && call.inputs.len() == node.inputs.len();
-        let mut alike: Vec<_> = (0..self.calls.len()).filter(|&at| is_alike(&self.calls[at])).collect();
-        // A transform may have renamed the node, so its name only tells where to look first.
-        alike.sort_by_key(|&at| (self.calls[at].path != node.path, self.seen[at].is_some()));
         let agrees = |at: &usize| {
             let mut pairs = self.calls[*at].inputs.iter().zip(&node.inputs);
             pairs.all(|(one, other)| OutputCheck::of("", one, other, self.yardstick).is_ok_and(|check| !check.differs))
         };
-        let agreeing = alike.iter().copied().find(agrees);
-        let Some(at) = agreeing.or(alike.first().copied()) else {
+        // A transform may have renamed the node, so its name only tells where to look first.
+        let named = self.alike(&node, self.by_path.get(node.path.as_str()).into_iter().flatten().copied());
+        let all = std::iter::once_with(|| self.alike(&node, 0..self.calls.len())).flatten();
+        let mut candidates = named.into_iter().chain(all).peekable();
+        let Some(&likeliest) = candidates.peek() else {
             fail!("the original graph has no node of this op and these attributes")
         };
+        let agreeing = candidates.find(agrees);
+        let at = agreeing.unwrap_or(likeliest);
         if agreeing.is_none() || self.seen[at].is_none() {
             self.seen[at] = Some(node.inputs);
         }

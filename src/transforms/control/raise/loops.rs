@@ -73,7 +73,24 @@ impl Raiser<'_, '_> {
         let repeats_state = body.iter().any(|&id| !is_in_body(id) && is_stateful(&graph[id]));
         require(!repeats_state, "the loop's body reads a stateful op of its condition")?;
         let height = self.height_above(condition.iter().chain(&body))?;
+        let exits: HashSet<_> = parts.exits.iter().map(|&(exit, _)| exit).collect();
+        let leaks = self.reached_from_enters(frame, &exits).into_iter().any(|id| self.graph[id].is_pinned());
+        require(!leaks, "an output reads a tensor in the loop, and not through an Exit")?;
         Ok(Checked { parts, outside, condition, body, height })
+    }
+
+    /// The frame's `Enter`s, and all that they lead to short of `exits`.
+    fn reached_from_enters(&self, frame: usize, exits: &HashSet<NodeId>) -> Vec<NodeId> {
+        let mut inside: IndexSet<_> = self.frames.all[frame].enters.iter().copied().collect();
+        inside.retain(|&id| self.graph.get(id).is_some());
+        let mut visited = 0;
+        while let Some(&id) = inside.get_index(visited) {
+            let node = &self.graph[id];
+            let readers = node.uses().iter().map(|used| used.node).chain(node.control_users());
+            inside.extend(readers.filter(|reader| !exits.contains(reader)));
+            visited += 1;
+        }
+        inside.into_iter().collect()
     }
 
     /// The `While`'s inputs, and what its body makes of each.
@@ -145,15 +162,7 @@ impl Raiser<'_, '_> {
             self.hand_over(exit, raised, &[raised.port(variable as u32)]);
         }
         // With the `Exit`s gone, all that the `Enter`s lead to is in the frame.
-        let mut inside: IndexSet<_> = self.frames.all[frame].enters.iter().copied().collect();
-        inside.retain(|&id| self.graph.get(id).is_some());
-        let mut visited = 0;
-        while let Some(&id) = inside.get_index(visited) {
-            let node = &self.graph[id];
-            inside.extend(node.uses().iter().map(|used| used.node).chain(node.control_users()));
-            visited += 1;
-        }
-        self.remove_all(&inside.into_iter().collect::<Vec<_>>(), Vec::new());
+        self.remove_all(&self.reached_from_enters(frame, &HashSet::default()), Vec::new());
         raised
     }
 }

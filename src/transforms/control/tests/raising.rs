@@ -220,3 +220,15 @@ fn a_nest_past_the_limit_is_raised_as_far_as_it_may_be() {
     assert_eq!((count(&raised, "StatelessIf"), count(&raised, "Merge")), (100, 10));
     assert!(log.warnings()[0].contains("nest past the limit"));
 }
+
+#[test]
+fn a_loop_whose_tensor_is_read_without_an_exit_keeps_the_output() {
+    let text = in_loop("next = Neg(body)").replace("y = Exit(value_switch)", "last = Exit(value_switch)");
+    for reader in ["y = AddV2(last, next)", "y = AddV2(next, last)", "y = Identity(last, ^next)"] {
+        let (result, log) = run("raise_control_flow", &format!("{text}\n{reader}"));
+        assert!(
+            result.find("y").is_some() && count(&result, "LoopCond") == 1 && !log.warnings().is_empty(),
+            "{reader}"
+        );
+    }
+}
