@@ -106,7 +106,7 @@ pub fn example(data: &[u8]) {
 }
 
 /// Takes the first line for a regular expression and the second for its replacement. Reads the rest in each way that
-/// an op can: as text, a number, Base64, and a vocabulary file.
+/// an op can: as text, a number, Base64, CSV, and a vocabulary file.
 pub fn text(data: &[u8]) {
     let mut parts = data.splitn(3, |&byte| byte == b'\n');
     let [pattern, replacement, rest] = [(); 3].map(|()| parts.next().unwrap_or_default());
@@ -116,6 +116,8 @@ pub fn text(data: &[u8]) {
     for op in numbers.into_iter().chain([characters, "DecodeBase64".into()]) {
         op.evaluate(&[string(rest)]).ok();
     }
+    let columns = Operation::new("DecodeCSV").with("OUT_TYPE", vec![DType::FLOAT, DType::STRING]);
+    columns.evaluate(&[string(rest), Tensor::scalar(0_f32), string(b"")]).ok();
     for (column, dtype) in [(-2_i64, DType::STRING), (0, DType::INT32), (1, DType::FLOAT)] {
         let op = Operation::new("InitializeTableFromTextFileV2").with("key_index", column).with("value_index", -1_i64);
         vocabulary::entries(&op, rest, [dtype, DType::INT64]).ok();

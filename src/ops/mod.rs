@@ -124,6 +124,7 @@ const FAMILIES: &[&[Semantics]] = &[
     sparse::ragged::OPS,
     state::OPS,
     text::characters::OPS,
+    text::csv::OPS,
     text::encodings::OPS,
     text::example::OPS,
     text::hash::OPS,

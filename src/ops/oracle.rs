@@ -24,8 +24,8 @@ const ODD_INTEGERS: &[i64] =
 const ODD_FLOATS: &[f64] = &[0.0, -1.0, 1e-30, 1e30, -1e30, f64::INFINITY, f64::NAN];
 const ROUNDS: usize = 24;
 /// Parts of the names of the ops that give sparse or ragged tensors, whose sizes follow from the data too.
-const SPARSE_OR_RAGGED: &str =
-    "Ragged Example StringSplit NGrams UnicodeDecode DecodeRaw SparseCross SparseFill SparseSlice SparseConcat";
+const SPARSE_OR_RAGGED: &str = "Ragged Example StringSplit NGrams UnicodeDecode DecodeRaw SparseAdd SparseCross \
+    SparseFill SparseSlice SparseSplit SparseConcat";
 
 #[derive(Debug, Clone)]
 struct Case {

@@ -98,9 +98,19 @@ def compiled_slices() -> None:
             add(op, *inputs, answer=tf.function(partial(function, *inputs), jit_compile=True, autograph=False))
 
 
+def recorded_by_the_forward_op() -> None:
+    image, window = floats(2, 5, 4, 3), ([1, 3, 2, 1], [1, 1, 2, 1], "SAME")
+    for counts_batch in [False, True]:
+        pooled, places = tf.nn.max_pool_with_argmax(image, *window, include_batch_in_index=counts_batch)
+        add("MaxPoolGradWithArgmax", image, floats(*pooled.shape), places, *window, counts_batch)
+    for settings in [(1, 1.0, 1.0, 0.5), (5, 2.0, 0.3, 0.75)]:
+        add("LRNGrad", floats(*image.shape), image, tf.nn.lrn(image, *settings), *settings, tolerance=1e-4)
+
+
 layers()
 pools()
 convolutions()
 slices()
 compiled_slices()
+recorded_by_the_forward_op()
 write(__file__)

@@ -82,8 +82,9 @@ def crosses() -> None:
     for buckets in [0, 100]:
         add("SparseCross", *sparse, dense, True, buckets, 956888297470, tf.int64, tf.int64)
         add("RaggedCross", *ragged, *sparse, dense, "RSSDD", True, buckets, 77, tf.int64, tf.int64)
-        for is_strong in [False, True]:
-            add("SparseCrossHashed", *sparse, dense, buckets, is_strong, [5, 6])
+        add("SparseCrossHashed", *sparse, dense, buckets, False, [5, 6])
+        # TensorFlow crashes on a strong hash of dense integers.
+        add("SparseCrossHashed", *sparse, dense[:1], buckets, True, [5, 6])
 
 
 def ragged() -> None:
@@ -111,6 +112,23 @@ def ragged() -> None:
         add("RaggedTensorToTensor", long([-1, 2, -1]), floats(6, 2), default, [inner], ["ROW_SPLITS"])
 
 
-for family in [layout, maths, counts, crosses, ragged]:
+def pairs_and_parts() -> None:
+    for axis, count in [(0, 2), (0, 3), (-1, 2), (1, 4), (2, 1)]:
+        add("SparseSplit", axis, SHUFFLED, WORDS, SHAPE, count)
+    for rows in [[0, 0, 2, 2], [2, 0, 2, 0], [0, 0, 2, 9]]:
+        add("RaggedFillEmptyRows", long(rows), floats(4), 4, -1.0)
+    for axes, keeps in [(0, False), ([-1], True), ([0, 1], False)]:
+        add("SparseReduceMax", SHUFFLED, floats(4), SHAPE, axes, keep_dims=keeps)
+    add("SparseReduceMax", SORTED, ints(4, low=-9, high=-1), SHAPE, 1)
+    add("SparseSoftmax", SORTED, floats(4), SHAPE)
+    add("SparseSoftmax", long([[0], [1]]), floats(2), [3])
+    others = long([[0, 0], [0, 2], [2, 2], [3, 1]])
+    for threshold in [0.0, 0.6]:
+        add("SparseAdd", SORTED, [0.1, 1, 2, 3], SHAPE, others, [0.2, -1, -2.5, 4], SHAPE, threshold)
+    add("SparseAdd", NO_POINTS, ints(0), SHAPE, others, ints(4), SHAPE, 0)
+    add("SparseAdd", SORTED, ints(4), SHAPE, others, ints(4), [4, 4], 0)
+
+
+for family in [layout, maths, counts, crosses, ragged, pairs_and_parts]:
     family()
 write(__file__)

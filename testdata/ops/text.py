@@ -173,6 +173,26 @@ def examples() -> None:
     add("ParseExample", [full], [], [], ["f"], [[1.0]], [], [[None, 3]])
 
 
-for family in [characters, joining, splitting, patterns, hashing, numbers, encodings, examples]:
+def tables() -> None:
+    defaults = [np.int32([7]), np.float32([]), ["none"]]
+    for record in [
+        '1,2.5,"a,""b"""',
+        ",-3e2,",
+        ' 4 ,"1",""',
+        "1,,a",
+        "1,2",
+        "1,2,a,",
+        '1,2,a"b',
+        '1,2,"a"b',
+        "x,2,a",
+        "",
+    ]:
+        add("DecodeCSV", [record, "5,6,c"], defaults)
+    add("DecodeCSV", [['1;?;"a'], ["?;2;?"]], [np.int64(7), np.float64([0.5]), ["none"]], ";", False, "?")
+    for chosen in [[0, 2, 3], [1, 2, 9], [2, 1, 3]]:
+        add("DecodeCSV", "1,2,3,4,5", defaults, select_cols=chosen)
+
+
+for family in [characters, joining, splitting, patterns, hashing, numbers, encodings, examples, tables]:
     family()
 write(__file__)

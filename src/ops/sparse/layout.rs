@@ -2,12 +2,15 @@
 
 use super::{Sparse, int64_vector, sizes_in, sparse_facts, sparse_parts, take_rows};
 use crate::ops::copy::{concat, zeros};
-use crate::ops::declare::{index_tensor, require, to_size, wrap_index};
+use crate::ops::declare::{index_tensor, positive, require, to_size, wrap_index};
 use crate::ops::{Attr, Call, Fact, Inference, Semantics, Sizes};
 use crate::tensor::{DType, Shape, Tensor, TensorResult, checked_len, element_count};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("SparseFillEmptyRows", filled_facts, fill_empty_rows),
+    Semantics::new("RaggedFillEmptyRows", |_| Some(vec![Fact::shaped(Shape::new([None])); 4]), fill_empty_ragged_rows),
+    Semantics::new("SparseSplit", split_facts, split)
+        .steps(|node, outputs| Some(vec![node.shape(1).element_count()?, outputs.len()])),
     Semantics::new("SparseReshape", reshaped_facts, reshape),
     Semantics::new("SparseReorder", |node| Some(vec![Fact::sized(node.sizes(0)), Fact::sized(node.sizes(1))]), reorder),
     Semantics::new("SparseSlice", |node| Some(sparse_facts(node.shape(0).dim(1))), slice),
@@ -49,6 +52,16 @@ fn fill_empty_rows(call: &Call) -> TensorResult<Vec<Tensor>> {
     let values = take_rows(&values, &entries.iter().map(|&(_, value)| value).collect::<Vec<_>>())?;
     let indices = index_tensor(DType::INT64, &[values.len(), rank], &coordinates)?;
     Ok(vec![indices, values, Tensor::vector(is_empty), int64_vector(&places)?])
+}
+
+/// The same for values that come with the numbers of their rows.
+fn fill_empty_ragged_rows(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let [rows, values, row_count, default] = call.valid(<&[_; 4]>::try_from(call.inputs).ok())?;
+    call.valid(require(rows.rank() == 1 && row_count.rank() == 0))?;
+    let inputs = [rows.reshaped(&[rows.len(), 1])?, values.clone(), row_count.reshaped(&[1])?, default.clone()];
+    let mut outputs = fill_empty_rows(&Call { op: call.op, inputs: &inputs })?;
+    outputs[0] = outputs[0].reshaped(&[outputs[1].len()])?;
+    Ok(outputs)
 }
 
 fn reshaped_facts(node: &Inference) -> Option<Vec<Fact>> {
@@ -99,6 +112,10 @@ fn slice(call: &Call) -> TensorResult<Vec<Tensor>> {
     let sparse = Sparse::first_of(call.inputs)?;
     let (starts, sizes) = (sizes_in(&call.inputs[3])?, sizes_in(&call.inputs[4])?);
     call.valid(require(starts.len() == sparse.dims.len() && sizes.len() == starts.len()))?;
+    sliced(&sparse, &starts, &sizes)
+}
+
+fn sliced(sparse: &Sparse, starts: &[usize], sizes: &[usize]) -> TensorResult<Vec<Tensor>> {
     let dims: Vec<_> =
         (0..sizes.len()).map(|axis| sparse.dims[axis].saturating_sub(starts[axis]).min(sizes[axis])).collect();
     let (mut coordinates, mut kept) = (Vec::new(), Vec::new());
@@ -110,6 +127,27 @@ fn slice(call: &Call) -> TensorResult<Vec<Tensor>> {
         }
     }
     sparse_parts(&coordinates, take_rows(sparse.values, &kept)?, &dims)
+}
+
+fn split_facts(node: &Inference) -> Option<Vec<Fact>> {
+    let count = node.op.output_count()? / 3;
+    Some(sparse_facts(node.shape(1).dim(1)).into_iter().flat_map(|part| vec![part; count]).collect())
+}
+
+/// Where the size does not divide, the first parts are one longer.
+fn split(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let (sparse, count) = (Sparse::first_of(&call.inputs[1..])?, call.op.required("num_split", positive)?);
+    call.valid(require(call.inputs[0].rank() == 0))?;
+    let axis = call.axis_input(0, sparse.dims.len())?;
+    let (whole, mut starts, mut sizes) = (sparse.dims[axis], vec![0; sparse.dims.len()], sparse.dims.clone());
+    call.valid(require(count <= whole && call.op.output_count().is_some()))?;
+    let mut parts = Vec::new();
+    for part in 0..count {
+        sizes[axis] = whole / count + usize::from(part < whole % count);
+        parts.push(sliced(&sparse, &starts, &sizes)?);
+        starts[axis] += sizes[axis];
+    }
+    Ok((0..3).flat_map(|kind| parts.iter().map(move |part| part[kind].clone())).collect())
 }
 
 fn concatenate(call: &Call) -> TensorResult<Vec<Tensor>> {

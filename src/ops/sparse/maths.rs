@@ -1,9 +1,9 @@
 //! Arithmetic with sparse tensors, and the pooled rows of an embedding.
 
-use super::{Sparse, sum_by_id, take_rows};
+use super::{Sparse, sparse_facts, sparse_parts, sum_by_id, take_rows};
 use crate::ops::binary::{ADD, Binary, DIV, MUL};
 use crate::ops::cast::is_complex;
-use crate::ops::copy::transpose;
+use crate::ops::copy::{concat, pick, transpose, zeros};
 use crate::ops::declare::{require, to_size, wrap_index};
 use crate::ops::{Attr, Call, Fact, Inference, Operation, Semantics, Size, Sizes};
 use crate::tensor::{DType, Tensor, TensorResult, checked_len, element_count};
@@ -21,6 +21,9 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
     single!("SparseDenseCwiseMul", |node| Some(node.sizes(1)), |call, _| with_dense(call, &MUL)),
     single!("SparseDenseCwiseDiv", |node| Some(node.sizes(1)), |call, _| with_dense(call, &DIV)),
     single!("SparseReduceSum", summed_shape, sum),
+    single!("SparseReduceMax", summed_shape, largest),
+    single!("SparseSoftmax", |node| Some(node.sizes(1)), softmax),
+    Semantics::new("SparseAdd", |node| Some(sparse_facts(node.shape(0).dim(1))), add),
 ];
 
 fn as_ids(numbers: impl IntoIterator<Item = usize>) -> Vec<i64> {
@@ -112,9 +115,70 @@ fn summed_shape(node: &Inference) -> Option<Sizes> {
     node.symbolic_vector(2)?.into_iter().zip(summed_axes(node)?).filter_map(size).map(to_size).collect()
 }
 
-fn sum(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
+/// For each value, the position of the result that it goes into.
+fn reduced_positions(call: &Call) -> TensorResult<Vec<usize>> {
     let (sparse, is_summed) = (Sparse::first_of(call.inputs)?, call.checked(summed_axes)?);
     let kept: Vec<_> = (0..is_summed.len()).filter(|&axis| !is_summed[axis]).collect();
     let position = |point: &[usize]| kept.iter().fold(0, |at, &axis| at * sparse.dims[axis] + point[axis]);
-    sum_by_id(sparse.values.clone(), as_ids(sparse.points().map(position)), element_count(dims)?)?.reshaped(dims)
+    Ok(sparse.points().map(position).collect())
+}
+
+fn sum(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
+    sum_by_id(call.inputs[1].clone(), as_ids(reduced_positions(call)?), element_count(dims)?)?.reshaped(dims)
+}
+
+/// The zeros between the values do not count, but a result with no value is 0.
+fn largest(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
+    let (positions, values) = (reduced_positions(call)?, call.inputs[1].to_f64s()?);
+    ensure!(values.iter().all(|value| !value.is_nan()), "the largest of values with a NaN is not defined");
+    checked_len(DType::COMPLEX128, dims)?;
+    let mut winners = vec![None; element_count(dims)?];
+    for (value, position) in positions.into_iter().enumerate() {
+        if winners[position].is_none_or(|winner| values[value] > values[winner]) {
+            winners[position] = Some(value);
+        }
+    }
+    let zero = zeros(call.inputs[1].dtype(), &[])?;
+    pick(&[&call.inputs[1], &zero], dims, &|position| winners[position].map_or((1, 0), |winner| (0, winner)))
+}
+
+/// Refuses values that are not in row-major order, which TensorFlow takes for granted.
+fn in_order(inputs: &[Tensor]) -> TensorResult<Sparse<'_>> {
+    let sparse = Sparse::first_of(inputs)?;
+    ensure!(sparse.points().is_sorted_by(|a, b| a < b), "the indices of a sparse tensor are not in order");
+    Ok(sparse)
+}
+
+/// Over the values of each row.
+fn softmax(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
+    let sparse = in_order(call.inputs)?;
+    call.valid(require(sparse.dims.len() >= 2))?;
+    let rows: Vec<_> = sparse.points().map(|point| &point[..point.len() - 1]).collect();
+    let (values, mut shares) = (sparse.values.to_f64s()?, Vec::new());
+    for row in rows.chunk_by(PartialEq::eq) {
+        let row = &values[shares.len()..][..row.len()];
+        let largest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let total: f64 = row.iter().map(|value| libm::exp(value - largest)).sum();
+        shares.extend(row.iter().map(|value| libm::exp(value - largest) / total));
+    }
+    Tensor::from_f64s(sparse.values.dtype(), dims, &shares)
+}
+
+/// A sum of two values goes if it is smaller than the threshold. A value that has no partner always stays.
+fn add(call: &Call) -> TensorResult<Vec<Tensor>> {
+    let (left, right, threshold) = (in_order(call.inputs)?, in_order(&call.inputs[3..])?, call.number(6)?);
+    call.valid(require(left.dims == right.dims))?;
+    let mut points: Vec<_> = left.points().chain(right.points()).collect();
+    points.sort_unstable();
+    points.dedup();
+    let places: Vec<_> =
+        left.points().chain(right.points()).map(|point| points.partition_point(|&other| other < point)).collect();
+    let mut terms = vec![0; points.len()];
+    places.iter().for_each(|&place| terms[place] += 1);
+    let sums = sum_by_id(concat(&[left.values, right.values], 0)?, as_ids(places), points.len())?;
+    let sizes = sums.to_f64s()?;
+    let kept: Vec<_> =
+        (0..points.len()).filter(|&place| terms[place] == 1 || sizes[place].abs() >= threshold).collect();
+    let coordinates: Vec<_> = kept.iter().flat_map(|&place| points[place]).copied().collect();
+    sparse_parts(&coordinates, take_rows(&sums, &kept)?, &left.dims)
 }

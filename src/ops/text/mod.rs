@@ -1,6 +1,7 @@
 //! Ops on strings.
 
 pub(super) mod characters;
+pub(super) mod csv;
 pub(super) mod encodings;
 pub(super) mod example;
 mod fingerprint;

@@ -1,4 +1,4 @@
-//! The gradients of activations, biases, batch norms and mirrored padding.
+//! The gradients of activations, biases, norms and mirrored padding.
 
 use crate::ops::broadcast::zip;
 use crate::ops::cast::cast;
@@ -39,6 +39,8 @@ pub(in crate::ops) const OPS: &[Semantics] = &[
     Semantics::new("FusedBatchNormGrad", batch_norm_facts, batch_norm),
     Semantics::new("FusedBatchNormGradV2", batch_norm_facts, batch_norm),
     Semantics::new("FusedBatchNormGradV3", batch_norm_facts, batch_norm),
+    single!("LRNGrad", shared_shape, local_response)
+        .steps(|node, _| Some(vec![node.shape(0).element_count()?, node.shape(0).dim(3)?])),
     single!("MirrorPadGrad", unpadded_shape, mirrored_padding),
 ];
 
@@ -90,6 +92,24 @@ fn batch_norm(call: &Call) -> TensorResult<Vec<Tensor>> {
     });
     let for_input = f64::write(call.inputs[0].dtype(), &dims[0], for_input.collect())?;
     Ok(vec![for_input, f64::write(DType::FLOAT, &dims[1], for_scale)?, f64::write(DType::FLOAT, &dims[2], for_offset)?])
+}
+
+/// The inputs are the slope, and the forward op's input and result.
+fn local_response(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
+    call.valid(require(dims.len() == 4 && call.inputs[2].dims() == dims))?;
+    let radius = call.op.required("depth_radius", |radius| u32::try_from(radius.int()?).ok())? as usize;
+    let number = |name| call.op.required(name, Attr::float).map(f64::from);
+    let (bias, alpha, beta) = (number("bias")?, number("alpha")?, number("beta")?);
+    let (slopes, x, y) = (f64::read(&call.inputs[0])?, f64::read(&call.inputs[1])?, f64::read(&call.inputs[2])?);
+    let mut sums = f64::zeros(dims)?;
+    for (at, slope) in slopes.iter().enumerate() {
+        let channel = at % dims[3];
+        let near = at - channel.min(radius)..at + (dims[3] - channel).min(radius + 1);
+        let norm = bias + alpha * x[near.clone()].iter().map(|value| value * value).sum::<f64>();
+        sums[at] += slope * libm::pow(norm, -beta);
+        near.for_each(|other| sums[other] -= slope * 2.0 * alpha * beta * x[other] * y[at] / norm);
+    }
+    f64::write(call.inputs[0].dtype(), dims, sums)
 }
 
 fn unpadded_shape(node: &Inference) -> Option<Sizes> {

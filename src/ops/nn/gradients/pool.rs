@@ -4,12 +4,13 @@ use crate::ops::declare::{require, same_shape};
 use crate::ops::nn::pool::{window, winners};
 use crate::ops::nn::wide::Wide;
 use crate::ops::nn::window::{Sweep, Window};
-use crate::ops::{Call, Fact, Inference, Semantics};
+use crate::ops::{Attr, Call, Fact, Inference, Semantics};
 use crate::tensor::{Tensor, TensorResult};
 
 pub(in crate::ops) const OPS: &[Semantics] = &[
     single!("MaxPoolGrad", same_shape, to_first_largest).steps(steps),
     single!("MaxPoolGradV2", same_shape, to_first_largest).steps(steps),
+    single!("MaxPoolGradWithArgmax", same_shape, to_recorded_positions),
     single!("MaxPool3DGrad", same_shape, to_all_largest).steps(steps),
     single!("AvgPoolGrad", |node| node.spelt_sizes(0), to_all_evenly).steps(steps),
     single!("AvgPool3DGrad", |node| node.spelt_sizes(0), to_all_evenly).steps(steps),
@@ -65,6 +66,17 @@ fn to_first_largest(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
     let winners = winners(&sweep, &window.read::<f64>(&call.inputs[0])?, channels, slopes.len())?;
     winners.into_iter().zip(slopes).for_each(|(position, slope)| sums[position] += slope);
     window.write(call.inputs[2].dtype(), dims, sums)
+}
+
+fn to_recorded_positions(call: &Call, dims: &[usize]) -> TensorResult<Tensor> {
+    call.valid(require(call.inputs[2].dims() == call.inputs[1].dims()))?;
+    let Pool { slopes, mut sums, .. } = Pool::of(&Call { op: call.op, inputs: &call.inputs[..2] }, dims, 1)?;
+    let counts_batch = call.op.required("include_batch_in_index", Attr::bool)?;
+    let [pooled, whole] = [slopes.len(), sums.len()].map(|count| count / dims[0].max(1));
+    for (result, position) in call.indices(2, if counts_batch { sums.len() } else { whole })?.into_iter().enumerate() {
+        sums[if counts_batch { position } else { result / pooled * whole + position }] += slopes[result];
+    }
+    f64::write(call.inputs[1].dtype(), dims, sums)
 }
 
 /// In three dimensions, TensorFlow gives the whole slope to each value that is close to the largest.
