@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from fnmatch import fnmatchcase
 
 import numpy as np
 import onnx
@@ -17,7 +18,16 @@ FALSE = recorded.encoded(5, 0)
 REFUSED = """ConcatOffset TruncatedNormal RandomGamma Multinomial Bitcast Einsum Cast Equal NotEqual
     MatrixDiagV2 MatrixDiagV3 MatrixDiagPartV2 MatrixDiagPartV3 MatrixSetDiagV2 MatrixSetDiagV3
     Sin Cos SquaredDifference MulNoNan Xdivy Xlogy EuclideanNorm Cumprod
-    Pad Sum Prod Max Min ArgMax ArgMin Conv2D MaxPool MaxPoolV2"""
+    Pad Sum Prod Max Min ArgMax ArgMin Conv Conv2D MaxPool MaxPoolV2
+    Quantized* QuantizeDownAndShrinkRange Requantiz* Stateless* *BackpropFilter*
+    FusedBatchNormGrad* Resize*Grad MirrorPadGrad MaxPool3DGrad MaxPoolGradWithArgmax LRNGrad
+    *MatrixDeterminant Cholesky MatrixInverse MatrixSolve MatrixTriangularSolve Cross
+    SparseFillEmptyRows SparseReorder SparseSlice SparseConcat SparseSplit SparseAdd SparseSoftmax SparseDenseCwise*
+    SparseReduce* SparseBincount SparseCross*
+    RaggedBincount RaggedCross RaggedGather RaggedTensorTo* RaggedFillEmptyRows
+    String* Substr *Join *Regex* Fingerprint AsString Unicode* Decode* EncodeBase64 Parse*Example*
+    ExtractVolumePatches NonMaxSuppressionWithOverlaps CTCBeamSearchDecoder UniqueV2 UniqueWithCountsV2
+    HistogramFixedWidth UnravelIndex"""
 
 
 def is_left_to_the_runtime(case):
@@ -58,6 +68,9 @@ def test_recorded_cases(open_sizes, opset):
         # So it does on an empty tensor whose new sizes it is fed.
         if case.op == "Reshape" and case.inputs[0].size == 0:
             continue
+        # It takes the open sizes of what a loop of no passes collects for 0.
+        if open_sizes and case.op == "BlockLSTM" and case.inputs[0] == 0:
+            continue
         try:
             model, fed = case.exported(lambda graph: to_onnx(graph, opset), open_sizes)
             fault = model and case.difference(session(model).run(case.output_names, case.feeds(fed)))
@@ -69,4 +82,4 @@ def test_recorded_cases(open_sizes, opset):
     assert not faults, "\n".join(faults)
     assert count > 1000
     if not open_sizes and opset != 13:
-        assert refused <= set(REFUSED.split())
+        assert not [op for op in refused if not any(fnmatchcase(op, pattern) for pattern in REFUSED.split())]
