@@ -115,11 +115,13 @@ impl Library {
         Some(NameAttrList { name, attr })
     }
 
-    /// The functions that a node calls or names, by their place in the library.
+    /// The functions that a node calls or names, by their place in the library. A pure op has none.
     fn callees(&self, node: &Node) -> Vec<usize> {
+        if node.operation.is_pure() {
+            return Vec::new();
+        }
         let mut found: Vec<_> = self.functions.get_index_of(node.op()).into_iter().collect();
-        let mut named: Vec<NameAttrList> =
-            node.operation.attrs().iter().flat_map(|(_, attr)| attr.functions()).collect();
+        let mut named: Vec<NameAttrList> = node.operation.named_functions().collect();
         while let Some(function) = named.pop() {
             found.extend(self.functions.get_index_of(function.name.as_str()));
             let values = function.attr.into_values().filter_map(|attr| attr.value);
@@ -133,9 +135,8 @@ impl Library {
         self.callees(node).into_iter().map(|index| self.functions[index].as_ref())
     }
 
-    /// Pure ops name no function, and passing over them saves decoding their attributes.
     fn callees_of(&self, body: &Graph) -> Vec<usize> {
-        body.nodes().filter(|(_, node)| !node.operation.is_pure()).flat_map(|(_, node)| self.callees(node)).collect()
+        body.nodes().flat_map(|(_, node)| self.callees(node)).collect()
     }
 
     /// Recursion, or calls nested past the limit.
@@ -254,9 +255,11 @@ impl Graph {
     /// its surroundings at hand. Templates are left out, as their attributes are not known. Functions whose last
     /// caller went, go.
     pub(crate) fn edit_with_bodies(&mut self, mut edit: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        let called_before = self.called_functions();
+        // Finding the called functions reads the whole library, so it is done again only after a change.
+        let (called_before, revision) = (self.called_functions(), self.revision());
         edit(self)?;
-        let (library, called) = (self.shared_library(), self.called_functions());
+        let called_now = (self.revision() != revision).then(|| self.called_functions());
+        let (library, called) = (self.shared_library(), called_now.as_ref().unwrap_or(&called_before));
         let known = self.surroundings_of_functions();
         let editable = library.functions().filter(|it| called.contains(it.name()) && !it.is_template());
         let editable: Vec<_> = editable.map(|it| (it, known.get(it.name()).copied().unwrap_or_default())).collect();
@@ -272,7 +275,9 @@ impl Graph {
                 self.library_mut().insert(edited);
             }
         }
-        self.remove_uncalled_functions(|name| called_before.contains(name));
+        if self.revision() != revision {
+            self.remove_uncalled_functions(|name| called_before.contains(name));
+        }
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use smol_str::SmolStr;
+use tensorflow_protos::NameAttrList;
 use tensorflow_protos::op_def::ArgDef;
 
 use super::{Attr, Attrs, OpInfo, Purity, lookup};
@@ -68,6 +69,13 @@ impl Operation {
     /// Whether the outputs follow from the inputs and attributes, and nothing else happens. False for unknown ops.
     pub fn is_pure(&self) -> bool {
         self.purity() == Purity::Pure
+    }
+
+    /// The functions in its attributes. Those that the signature declares as something else are not decoded.
+    pub(crate) fn named_functions(&self) -> impl Iterator<Item = NameAttrList> {
+        let declared = self.info.map_or(&[][..], |info| &info.signature.attr);
+        let is_plain = |name: &str| declared.iter().any(|attr| attr.name == name && !attr.r#type.contains("func"));
+        self.attrs().iter().filter(move |(name, _)| !is_plain(name)).flat_map(|(_, attr)| attr.functions())
     }
 
     /// How many tensors one of the signature's arguments stands for.

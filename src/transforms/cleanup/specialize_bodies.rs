@@ -53,7 +53,7 @@ fn told_shape(function: &Function, arg: NodeId) -> Option<Shape> {
 /// How many nodes name each function of the graph's `library`.
 pub(crate) fn count_callers<'a>(graph: &Graph, library: &'a Library) -> HashMap<&'a str, usize> {
     let mut callers = HashMap::default();
-    for (_, node) in graph.with_bodies().flat_map(Graph::nodes).filter(|(_, node)| !node.operation().is_pure()) {
+    for (_, node) in graph.with_bodies().flat_map(Graph::nodes) {
         library.named_by(node).for_each(|function| *callers.entry(function.name()).or_default() += 1);
     }
     callers

@@ -3,8 +3,8 @@
 use crate::analysis::Analysis;
 use crate::graph::{Flow, Function, Graph, Library, Node, NodeId, Port};
 use crate::ops::{Class, Control, Operation};
-use crate::support::HashMap;
 use crate::tensor::{Constant, DType};
+use crate::transforms::cleanup::specialize_bodies::count_callers;
 
 /// Puts constant scalar arguments into the bodies of functions that only one node calls and that may branch on them.
 /// Says whether it changed any.
@@ -13,10 +13,7 @@ pub(crate) fn pass_flags_down(graph: &mut Graph) -> bool {
     if library.functions().len() == 0 {
         return false;
     }
-    let mut callers = HashMap::<&str, usize>::default();
-    for (_, node) in graph.with_bodies().flat_map(Graph::nodes) {
-        library.named_by(node).for_each(|function| *callers.entry(function.name()).or_default() += 1);
-    }
+    let callers = count_callers(graph, &library);
     let mut edited = Vec::new();
     for body in graph.with_bodies() {
         let analysis = Analysis::default();
