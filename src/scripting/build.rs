@@ -56,8 +56,7 @@ pub(super) fn new_operation(term: &Term) -> Result<Option<&Operation>> {
 
 /// Fails if the operation names a function that the graph lacks.
 pub(super) fn check_functions(graph: &Graph, operation: &Operation) -> Result<()> {
-    let mut named = operation.attrs().iter().flat_map(|(_, attr)| attr.functions());
-    match named.find(|function| graph.library().get(&function.name).is_none()) {
+    match operation.named_functions().find(|function| graph.library().get(&function.name).is_none()) {
         Some(missing) => Err(Error::Usage(format!("the graph has no function `{}`", missing.name))),
         None => Ok(()),
     }

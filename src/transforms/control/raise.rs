@@ -69,8 +69,7 @@ fn deepest_call(library: &Library) -> usize {
         if let Some(&depth) = known.get(function.name()) {
             return depth;
         }
-        let callers = function.body().nodes().filter(|(_, node)| !node.operation().is_pure());
-        let callees = callers.flat_map(|(_, node)| library.named_by(node));
+        let callees = function.body().nodes().flat_map(|(_, node)| library.named_by(node));
         let below = callees.map(|callee| depth(library, callee, known)).max().unwrap_or(0);
         known.insert(function.name(), below + 1);
         below + 1
