@@ -2,7 +2,6 @@
 
 import itertools
 import warnings
-from fnmatch import fnmatchcase
 
 import numpy as np
 import onnx
@@ -19,15 +18,25 @@ REFUSED = """ConcatOffset TruncatedNormal RandomGamma Multinomial Bitcast Einsum
     MatrixDiagV2 MatrixDiagV3 MatrixDiagPartV2 MatrixDiagPartV3 MatrixSetDiagV2 MatrixSetDiagV3
     Sin Cos SquaredDifference MulNoNan Xdivy Xlogy EuclideanNorm Cumprod
     Pad Sum Prod Max Min ArgMax ArgMin Conv Conv2D MaxPool MaxPoolV2
-    Quantized* QuantizeDownAndShrinkRange Requantiz* Stateless* *BackpropFilter*
-    FusedBatchNormGrad* Resize*Grad MirrorPadGrad MaxPool3DGrad MaxPoolGradWithArgmax LRNGrad
-    *MatrixDeterminant Cholesky MatrixInverse MatrixSolve MatrixTriangularSolve Cross
-    SparseFillEmptyRows SparseReorder SparseSlice SparseConcat SparseSplit SparseAdd SparseSoftmax SparseDenseCwise*
-    SparseReduce* SparseBincount SparseCross*
-    RaggedBincount RaggedCross RaggedGather RaggedTensorTo* RaggedFillEmptyRows
-    String* Substr *Join *Regex* Fingerprint AsString Unicode* Decode* EncodeBase64 Parse*Example*
-    ExtractVolumePatches NonMaxSuppressionWithOverlaps CTCBeamSearchDecoder UniqueV2 UniqueWithCountsV2
-    HistogramFixedWidth UnravelIndex"""
+    QuantizedConv2D QuantizedMatMul QuantizedAdd QuantizedMul QuantizedBiasAdd QuantizedRelu QuantizedRelu6
+    QuantizedMaxPool QuantizedAvgPool QuantizedReshape QuantizedResizeBilinear QuantizedConcat
+    QuantizeDownAndShrinkRange RequantizationRange Requantize StatelessRandomUniform StatelessRandomNormal
+    StatelessTruncatedNormal StatelessRandomUniformFullInt StatelessRandomUniformInt StatelessRandomUniformV2
+    StatelessRandomNormalV2 StatelessTruncatedNormalV2 StatelessRandomUniformFullIntV2 StatelessRandomUniformIntV2
+    StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg Conv2DBackpropFilter
+    DepthwiseConv2dNativeBackpropFilter Conv3DBackpropFilterV2 FusedBatchNormGrad FusedBatchNormGradV2
+    FusedBatchNormGradV3 ResizeNearestNeighborGrad ResizeBilinearGrad ResizeBicubicGrad MirrorPadGrad MaxPool3DGrad
+    MaxPoolGradWithArgmax LRNGrad MatrixDeterminant LogMatrixDeterminant Cholesky MatrixInverse MatrixSolve
+    MatrixTriangularSolve Cross SparseFillEmptyRows SparseReorder SparseSlice SparseConcat SparseSplit SparseAdd
+    SparseSoftmax SparseDenseCwiseAdd SparseDenseCwiseMul SparseDenseCwiseDiv SparseReduceSum SparseReduceMax
+    SparseBincount SparseCross SparseCrossV2 SparseCrossHashed RaggedBincount RaggedCross RaggedGather
+    RaggedTensorToSparse RaggedTensorToTensor RaggedFillEmptyRows StringLower StringUpper StringStrip StringLength
+    StringJoin StringNGrams StringSplit StringSplitV2 StringToHashBucket StringToHashBucketFast
+    StringToHashBucketStrong StringToNumber Substr ReduceJoin UnsortedSegmentJoin StaticRegexReplace RegexReplace
+    StaticRegexFullMatch RegexFullMatch Fingerprint AsString UnicodeDecodeWithOffsets UnicodeTranscode UnicodeEncode
+    UnicodeDecode DecodeWav DecodeRaw DecodePaddedRaw DecodeBase64 DecodeCSV EncodeBase64 ParseExampleV2
+    ParseExample ParseSingleExample ExtractVolumePatches NonMaxSuppressionWithOverlaps CTCBeamSearchDecoder UniqueV2
+    UniqueWithCountsV2 HistogramFixedWidth UnravelIndex"""
 
 
 def is_left_to_the_runtime(case):
@@ -82,4 +91,4 @@ def test_recorded_cases(open_sizes, opset):
     assert not faults, "\n".join(faults)
     assert count > 1000
     if not open_sizes and opset != 13:
-        assert not [op for op in refused if not any(fnmatchcase(op, pattern) for pattern in REFUSED.split())]
+        assert refused <= set(REFUSED.split())
